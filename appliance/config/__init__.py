@@ -1,0 +1,1 @@
+"""The settings file: reading, checking, reloading and editing it."""

@@ -1,0 +1,1 @@
+"""The words of the product, as plain values. Nothing here does I/O."""

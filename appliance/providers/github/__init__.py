@@ -1,0 +1,1 @@
+"""GitHub: its webhooks, their formats and its API."""

@@ -1,0 +1,1 @@
+"""The SQLite file: one writer, a pool of readers, and migrations."""

@@ -1,0 +1,41 @@
+"""The one place that opens the database. Only apsw may: a second copy of SQLite would break its locks."""
+
+from pathlib import Path
+
+import apsw
+
+from appliance.model.errors import UserError
+
+# Earlier versions can lose a write that races another connection's checkpoint.
+OLDEST_SAFE_SQLITE = 3_051_003
+BUSY_MILLISECONDS = 250
+WAL_KEPT_BYTES = 64 * 2**20
+
+
+def open_writer(path: Path) -> apsw.Connection:
+    if apsw.SQLITE_VERSION_NUMBER < OLDEST_SAFE_SQLITE:
+        raise UserError(f"SQLite {apsw.sqlite_lib_version()} can lose writes; install apsw 3.51.3 or newer")
+    if not path.exists():
+        path.touch(mode=0o600)
+    # Multi-row inserts make a statement per row count, so the cache must be roomy.
+    db = apsw.Connection(str(path), statementcachesize=512)
+    db.set_busy_timeout(5000)
+    # Only a database with no tables, and not yet in WAL mode, can take this.
+    if db.pragma("page_count") == 0:
+        db.pragma("auto_vacuum", "incremental")
+    db.pragma("journal_mode", "wal")
+    # FULL syncs the log at every commit. With NORMAL, a power cut could undo an answered delivery.
+    db.pragma("synchronous", "full")
+    # Erasure can only work if nothing deleted earlier lingers in free pages.
+    db.pragma("secure_delete", True)
+    db.pragma("foreign_keys", True)
+    db.pragma("temp_store", "memory")
+    db.pragma("cache_size", -16_000)
+    db.pragma("journal_size_limit", WAL_KEPT_BYTES)
+    return db
+
+
+def open_reader(path: Path) -> apsw.Connection:
+    db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)
+    db.set_busy_timeout(2000)
+    return db
