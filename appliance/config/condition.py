@@ -24,7 +24,7 @@ class Condition:
         try:
             condition = cls(written)
         except (JMESPathError, RecursionError) as error:
-            problem = str(error).splitlines()[0].rstrip(":, for expression")
+            problem = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
             if number := re.search(r"[=<>]\s*(-?\d+(?:\.\d+)?)", written):
                 problem = f"numbers go in backticks, as in `{number[1]}`"
             raise ValueError(f"{written!r} is not a JMESPath expression: {problem}") from None

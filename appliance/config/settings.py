@@ -59,6 +59,9 @@ class Settings(Section):
     def workspace_of(self, route: Route) -> str:
         return route.workspace or next(iter(self.workspaces))
 
+    def route_names(self) -> frozenset[str]:
+        return BUILT_IN_ROUTES.union(self.routes)
+
     def _check_paths(self) -> None:
         taken = {"/healthz": "the health check"} | {
             f"/hooks/{name}": f"source {name}" for name in self.sources

@@ -23,6 +23,10 @@ class Clock:
         """Time for waits and leases: the wall time of start-up, then immune to the wall clock's jumps."""
         return self._steady_origin + time.monotonic()
 
+    def cautious_now(self) -> float:
+        """Wall time that a forward jump does not carry along, for deciding what is old enough to delete."""
+        return min(self.now(), self.steady())
+
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes
 
 import msgspec
 
-from appliance.model.units import KIB, MIB
+from appliance.model.units import KIB, MIB, spell_size
 
 T = TypeVar("T")
 
@@ -28,15 +28,15 @@ class TooLarge(Unreadable):
     pass
 
 
-def inflate(body: bytes) -> bytes:
+def inflate(body: bytes, limit: int = MAX_BODY_BYTES) -> bytes:
     """Undo gzip, up to the size limit."""
     inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
     try:
-        content = inflater.decompress(body, MAX_BODY_BYTES + 1)
+        content = inflater.decompress(body, limit + 1)
     except zlib.error as error:
         raise Unreadable(f"the body is marked as gzip but is not ({error})") from None
-    if len(content) > MAX_BODY_BYTES:
-        raise TooLarge("the body inflates to more than 25 MiB")
+    if len(content) > limit:
+        raise TooLarge(f"the body inflates to more than {spell_size(limit)}")
     if not inflater.eof or inflater.unused_data:
         raise Unreadable("the body is not one whole gzip stream")
     return content

@@ -15,7 +15,8 @@ class Policy:
     concurrency: int = 1
     max_attempts: int = 10
     backoff_seconds: float = 2
-    timeout_seconds: float = 30
+    # None where the handler keeps its own time.
+    timeout_seconds: float | None = 30
     # False where a failed try must not be repeated for free, even if the destination looks down.
     repeatable: bool = True
     # The least time between the starts of two tries.
@@ -42,6 +43,17 @@ class Screen(Protocol):
     """A check before a handler runs. It gives the reason to ignore the task, or None."""
 
     async def __call__(self, claim: Claim, /) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    """How the tasks of one route get done."""
+
+    handler: Handler
+    policy: Policy = Policy()
+    screens: tuple[Screen, ...] = ()
+    # For work that is handed to other machines: how many tasks they are asking for right now.
+    demand: Callable[[], int] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -41,3 +41,31 @@ class Scope:
         if self.resources is not None and not matches(self.resources, resource):
             return f"resource {resource or '(none)'} is not one of {', '.join(self.resources)}"
         return None
+
+
+@dataclass(frozen=True, slots=True)
+class Sight:
+    """What one caller may see: some workspaces, each cut to a scope."""
+
+    # None is everything, even what belongs to no workspace.
+    workspaces: Mapping[str, Scope] | None = None
+
+    def has_workspace(self, workspace: str) -> bool:
+        return self.workspaces is None or workspace in self.workspaces
+
+    def sources(self, declared: Iterable[str]) -> set[str] | None:
+        """The sources that the caller's workspaces follow, or None if there is no limit."""
+        if self.workspaces is None:
+            return None
+        scopes = self.workspaces.values()
+        return {
+            name for name in declared if any(one.sources is None or name in one.sources for one in scopes)
+        }
+
+    def covers(self, source: str, resource: str | None) -> bool:
+        return self.workspaces is None or any(
+            scope.mismatch(source, "", resource) is None for scope in self.workspaces.values()
+        )
+
+
+EVERYTHING = Sight()

@@ -28,6 +28,7 @@ class NewTask(Struct, gc=False):
     # What a task needs beyond a delivery, in its handler's own format.
     payload: bytes | None = None
     delay_seconds: float = 0
+    replays: int = 0
 
 
 class Claim(Struct, gc=False):
@@ -55,6 +56,10 @@ class Claim(Struct, gc=False):
     def attempt_number(self) -> int:
         return self.tries + 1
 
+    @property
+    def size(self) -> int:
+        return len(self.delivery.body) if self.delivery else 0
+
 
 Verdict = Literal[
     "done",
@@ -63,6 +68,7 @@ Verdict = Literal[
     "overloaded",  # the destination's fault, unless other lanes get through
     "unreachable",  # the destination's fault for certain: never spends an attempt
     "hopeless",  # can never work: dead at once
+    "released",  # never tried, or given up with no result: due again at once
 ]
 
 
@@ -77,6 +83,8 @@ class Outcome(Struct, gc=False):
     retry_after_seconds: float | None = None
     # The task's own writes, new tasks and changes. They commit with its result, behind the fence.
     write: Callable[[Transaction], None] | None = None
+    # Told, after the commit, whether the result got past the fence.
+    on_settled: Callable[[bool], object] | None = None
 
 
 class Settlement(Struct, gc=False):

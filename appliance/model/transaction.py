@@ -1,6 +1,7 @@
 """What a write is handed while its commit is open."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import apsw
@@ -27,3 +28,14 @@ class Transaction:
     changes: list[Change] = field(default_factory=list)
     # Called on the event loop, and only if the commit lands.
     after_commit: list[Callable[[], object]] = field(default_factory=list)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, all that it did is undone and the rest of the commit stands."""
+        changes, callbacks = len(self.changes), len(self.after_commit)
+        try:
+            with self.db:
+                yield
+        except Exception:
+            del self.changes[changes:], self.after_commit[callbacks:]
+            raise

@@ -14,7 +14,7 @@ from appliance.model.units import Duration
 Headers = Mapping[str, str]
 
 
-class ProviderOptions(Struct, kw_only=True, frozen=True):
+class ProviderOptions(Struct, kw_only=True):
     """The keys of a source's settings that its provider reads."""
 
     # How far a signed time may be from ours; each provider has its default.
@@ -47,7 +47,7 @@ class Provider(ABC):
     credential_headers: frozenset[str] = frozenset({"authorization", "proxy-authorization", "cookie"})
 
     def __init__(self, options: ProviderOptions, secrets: Sequence[str]) -> None:
-        """Raises ValueError for options or secrets that cannot work. The first secret is the one that signs."""
+        """Raises ValueError for options or secrets that cannot work. The first secret signs."""
         self.options = options
         self.keys = [secret.encode() for secret in secrets]
 
@@ -57,7 +57,7 @@ class Provider(ABC):
 
     @abstractmethod
     def describe(self, headers: Headers, content: bytes) -> Description | Handshake:
-        """Name a verified request. A body of any shape is described; only a missing id or event is refused."""
+        """Name a verified request. Any body will do; only a missing id or event is refused."""
 
     @abstractmethod
     def sign(self, headers: Headers, body: bytes, now: float) -> dict[str, str]:

@@ -52,4 +52,5 @@ class Readers:
 
 def _in_snapshot(db: apsw.Connection, query: Callable[[apsw.Connection], Result]) -> Result:
     with db:
-        return query(db)
+        result = query(db)
+    return result  # noqa: RET504 (to a type checker, `with` might swallow an error)

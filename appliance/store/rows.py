@@ -37,6 +37,11 @@ def json_list(values: Iterable[object]) -> str:
     return msgspec.json.encode(list(values)).decode()
 
 
+def fetch_all(db: apsw.Connection, sql: str, parameters: Any = ()) -> list[Row]:
+    """For a few rows, or off the busy paths."""
+    return db.execute(sql, parameters).fetchall()
+
+
 def fetch_json(db: apsw.Connection, sql: str, parameters: Any = ()) -> Any:
     """The result of a query that gathers its rows with `json_group_array`."""
     return msgspec.json.decode(db.execute(sql, parameters).get)

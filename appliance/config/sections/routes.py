@@ -40,8 +40,13 @@ class Route(Section, kw_only=True):
             raise ValueError("a route needs exactly one destination: url or command")
         if self.command is None and (self.cwd or self.env):
             raise ValueError("cwd and env are only for a command")
-        if 0 in (self.timeout, self.backoff):
+        if any(wait is not None and wait <= 0 for wait in (self.timeout, self.backoff)):
             raise ValueError("timeout and backoff must be longer than zero")
+
+    def program(self, beside: Path) -> str:
+        """The command's first word. A path starts from the settings file; a bare name is sought on PATH."""
+        assert self.command
+        return str(beside / self.command[0]) if "/" in self.command[0] else self.command[0]
 
     def scope(self) -> Scope:
         return Scope(self.sources, self.events, self.resources)

@@ -4,7 +4,7 @@ from appliance.config.values import Secret, WebUrl
 from appliance.providers.base import ProviderOptions
 
 
-class SourceApi(ProviderOptions, kw_only=True, frozen=True):
+class SourceApi(ProviderOptions, kw_only=True):
     api_url: WebUrl | None = None
     token: Secret | None = None
     app_id: int | None = None

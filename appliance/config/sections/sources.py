@@ -1,7 +1,5 @@
 """[sources.NAME]: one URL, with a provider and its secrets."""
 
-from msgspec.structs import force_setattr
-
 from appliance.config.sections.source_api import SourceApi
 from appliance.config.suggest import unknown
 from appliance.config.values import Secrets
@@ -9,13 +7,13 @@ from appliance.providers.base import Provider
 from appliance.providers.registry import PROVIDERS
 
 
-class Source(SourceApi, kw_only=True, frozen=True, forbid_unknown_fields=True):
+class Source(SourceApi, kw_only=True, forbid_unknown_fields=True):
     provider: str
     secret: Secrets
     path: str | None = None
 
     def __post_init__(self) -> None:
-        force_setattr(self, "provider", self.provider.strip().lower())
+        self.provider = self.provider.strip().lower()
         if self.provider not in PROVIDERS:
             raise ValueError(unknown("provider", self.provider, PROVIDERS))
         if self.path is not None and (not self.path.startswith("/") or set(self.path) & set("?# ")):

@@ -107,15 +107,9 @@ CREATE TABLE pauses (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE refusals (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    refused_at REAL NOT NULL,
-    source TEXT,
-    kind TEXT NOT NULL,
-    status INTEGER NOT NULL,
-    reason TEXT NOT NULL,
-    path TEXT NOT NULL,
-    address TEXT,
-    user_agent TEXT
+    id INTEGER PRIMARY KEY,
+    -- JSON, as the API gives it.
+    refusal TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE job_runs (

@@ -1,0 +1,1 @@
+"""The JSON API. Thin: it calls the features and holds no SQL."""

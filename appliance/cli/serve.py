@@ -1,0 +1,86 @@
+"""`hookstead serve`"""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+
+import structlog
+import uvloop
+
+from appliance import __version__
+from appliance.app import running
+from appliance.cli.options import LOCAL, Local
+from appliance.cli.output import say
+from appliance.cli.sources import print_instructions
+from appliance.config.folder import DataFolder
+from appliance.config.starter import write_starter_settings
+from appliance.logs import logging_to_stderr
+from appliance.model.clock import Clock
+from appliance.wiring.core import Core
+
+log = structlog.get_logger()
+
+WANTED_DESCRIPTORS = 16_384
+
+
+def serve(*, verbose: bool = False, where: Local = LOCAL) -> None:
+    """Receive webhooks and work through them. The first start writes a settings file.
+
+    Parameters
+    ----------
+    verbose
+        Log more.
+    """
+    folder = where.folder()
+    folder.create()
+    is_first_start = not folder.settings_file.exists()
+    if is_first_start:
+        write_starter_settings(folder)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(WANTED_DESCRIPTORS, hard)), hard))
+    with logging_to_stderr(logging.DEBUG if verbose else logging.INFO):
+        uvloop.run(_serve(folder, is_first_start))
+
+
+async def _serve(folder: DataFolder, is_first_start: bool) -> None:
+    loop = asyncio.get_running_loop()
+    stops: asyncio.Queue[None] = asyncio.Queue()
+    reload_asked = asyncio.Event()
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(ending, stops.put_nowait, None)
+    loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+    async with running(folder, Clock()) as (core, urls):
+        # What start-up made lives for good, so the collector need not look at it again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        log.info("ready", version=__version__, public=urls.public, admin=urls.admin, data=str(folder.path))
+        if is_first_start:
+            _welcome(core)
+        reloading = asyncio.create_task(_reload_when_asked(core, reload_asked))
+        await stops.get()
+        log.info("stopping once running tasks finish; signal again to interrupt them")
+        finishing = asyncio.create_task(core.workers.stop(core.current.settings.server.shutdown_timeout))
+        waits = [finishing, asyncio.create_task(stops.get())]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for task in (*waits, reloading):
+            task.cancel()
+    log.info("stopped")
+
+
+async def _reload_when_asked(core: Core, asked: asyncio.Event) -> None:
+    while await asked.wait():
+        asked.clear()
+        await core.current.reload()
+
+
+def _welcome(core: Core) -> None:
+    say(f"\nWelcome to Hookstead. Its settings are in {core.current.folder.settings_file}\n")
+    print_instructions(core.current.settings, "github")
+    say(
+        "\nNext:\n"
+        "  hookstead send      post a sample delivery\n"
+        "  hookstead status    see what has arrived\n"
+        "  Add a route to the settings file, which has examples. It takes effect when you save.\n"
+    )

@@ -1,0 +1,1 @@
+"""Deliveries and their tasks: accepting, claiming, finishing, replaying and forgetting them."""

@@ -1,0 +1,97 @@
+"""Forgetting what is old. Work that is unfinished is never removed."""
+
+from collections.abc import Callable, Mapping
+
+import apsw
+
+from appliance.config.sections.retention import Retention
+from appliance.inbox.inbox import Inbox
+from appliance.inbox.settling import end_unleased
+from appliance.model.task import Queue
+from appliance.model.text import counted
+from appliance.model.transaction import Transaction
+from appliance.model.units import MIB, spell_duration
+from appliance.store.rows import fetch_json, json_list
+from appliance.store.store import Store
+from appliance.store.windows import windows_up
+
+# Senders wait for the same commit, so each does little.
+BATCH_ROWS = 200
+BATCH_BYTES = 8 * MIB
+PAGES_RETURNED_PER_COMMIT = 256
+FREE_PAGES_KEPT = 4096
+
+_EXPIRED_DELIVERY = """received_at < max(:finished, :dead) AND (
+    SELECT count(*) = count(ended_at)
+        AND coalesce(max(ended_at), received_at) < iif(sum(state = 'dead'), :dead, :finished)
+    FROM tasks WHERE delivery_id = deliveries.id
+)"""
+_EXPIRED_OWN_TASK = "+delivery_id IS NULL AND ended_at < iif(state = 'dead', :dead, :finished)"
+_EXPIRED_RECEIPT = "received_at < :ids AND NOT EXISTS (SELECT 1 FROM deliveries WHERE id = delivery_id)"
+_WAITED_TOO_LONG = "state = 'queued' AND created_at < :waiting"
+
+Cutoffs = Mapping[str, float]
+
+
+async def apply_retention(inbox: Inbox, kept: Retention) -> str:
+    store, now = inbox.store, inbox.clock.cautious_now()
+    cutoffs = {name: now - getattr(kept, name) for name in ("finished", "dead", "ids", "waiting")}
+
+    def give_up(txn: Transaction, table: str, ids: list[int]) -> None:
+        sql = "SELECT DISTINCT workspace, route FROM tasks WHERE id IN (SELECT value FROM json_each(?))"
+        inbox.lanes.wake_after_commit(txn, [Queue(*row) for row in txn.db.execute(sql, (json_list(ids),))])
+        end_unleased(txn, ids, "dead", f"it waited more than {spell_duration(kept.waiting)}")
+
+    deliveries = await sweep(store, "deliveries", _EXPIRED_DELIVERY, cutoffs, size="size")
+    await sweep(store, "tasks", _EXPIRED_OWN_TASK, cutoffs)
+    await sweep(store, "receipts", _EXPIRED_RECEIPT, cutoffs)
+    given_up = await sweep(store, "tasks", _WAITED_TOO_LONG, cutoffs, act=give_up)
+    while await store.write(_return_free_pages):
+        pass
+    return f"removed {counted(deliveries, 'delivery', 'deliveries')}; gave up on {counted(given_up, 'task')}"
+
+
+def _delete(txn: Transaction, table: str, ids: list[int]) -> None:
+    txn.db.execute(f"DELETE FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))", (json_list(ids),))
+
+
+async def sweep(
+    store: Store,
+    table: str,
+    condition: str,
+    cutoffs: Cutoffs,
+    size: str = "0",
+    act: Callable[[Transaction, str, list[int]], None] = _delete,
+) -> int:
+    """Delete the rows that meet a condition, a few per commit. Readers find them; the writer checks again."""
+
+    def find(db: apsw.Connection, among: str) -> list[tuple[int, int]]:
+        sql = f"SELECT json_group_array(json_array(rowid, {size})) FROM {table} WHERE {among} AND {condition}"
+        found: list[tuple[int, int]] = fetch_json(db, sql, cutoffs)
+        return found
+
+    def act_on_some(txn: Transaction, low: int, high: int) -> int:
+        ids = [row_id for row_id, _ in find(txn.db, f"rowid BETWEEN {low} AND {high}")]
+        act(txn, table, ids)
+        return len(ids)
+
+    count = 0
+    async for low, high in windows_up(store, table):
+        batch: list[int] = []
+        batch_bytes = 0
+        found = await store.read(find, f"rowid BETWEEN {low} AND {high}")
+        for row_id, row_bytes in found:
+            batch.append(row_id)
+            batch_bytes += row_bytes
+            if len(batch) == BATCH_ROWS or batch_bytes >= BATCH_BYTES or row_id == found[-1][0]:
+                count += await store.write(act_on_some, batch[0], batch[-1])
+                batch, batch_bytes = [], 0
+    return count
+
+
+def _return_free_pages(txn: Transaction) -> bool:
+    """Shrink the file a little, unless new deliveries will soon fill its free pages anyway."""
+    if txn.db.pragma("freelist_count") <= max(FREE_PAGES_KEPT, txn.db.pragma("page_count") // 4):
+        return False
+    txn.db.execute(f"PRAGMA incremental_vacuum({PAGES_RETURNED_PER_COMMIT})").fetchall()
+    return bool(txn.db.pragma("auto_vacuum"))

@@ -1,0 +1,98 @@
+"""Limits on what senders can hold before they have proved who they are.
+
+At a limit the oldest connection goes, not the newest: a real sender is done in moments,
+so those that have lingered longest are the least likely to be one.
+"""
+
+import asyncio
+import logging
+import resource
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from appliance.model.units import KIB, MIB
+
+MAX_CONNECTIONS = 4096
+UNVERIFIED_BYTES = 64 * MIB
+# Longer than proxies keep an idle connection, so that it is they who close it.
+IDLE_SECONDS = 130
+
+# Malformed requests from the open internet are no news.
+_UNHEARD = logging.Logger("unheard", logging.CRITICAL)
+
+
+class Connection(web.RequestHandler):
+    __slots__ = ("_server", "is_counted")
+
+    def __init__(self, server: "PublicServer") -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            logger=_UNHEARD,
+            # The signature covers the bytes as sent.
+            auto_decompress=False,
+            keepalive_timeout=IDLE_SECONDS,
+            read_bufsize=128 * KIB,
+            tcp_keepalive=False,
+        )
+        self._server = server
+        self.is_counted = True
+
+    def data_received(self, data: bytes) -> None:
+        if self.is_counted:
+            self._server.count(self, len(data))
+        super().data_received(data)
+
+
+class PublicServer(web.Server):
+    def __init__(self, handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]) -> None:
+        super().__init__(handler)
+        # Half of the descriptors stay free for the database, destinations and commands.
+        self.max_connections = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        # Each is ordered oldest first.
+        self._strangers: dict[web.RequestHandler, None] = {}
+        self._proven: dict[web.RequestHandler, None] = {}
+        self._unverified: dict[web.RequestHandler, int] = {}
+        self._unverified_bytes = 0
+
+    def __call__(self) -> Connection:
+        return Connection(self)
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self._strangers) + len(self._proven) >= self.max_connections:
+            # Newcomers keep a share, or idle old friends could shut them out.
+            crowd = self._strangers if len(self._strangers) * 4 >= self.max_connections else self._proven
+            self._evict(next(iter(crowd)))
+        self._strangers[handler] = None
+
+    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self._forget(handler)
+
+    def count(self, connection: web.RequestHandler, size: int) -> None:
+        self._unverified[connection] = self._unverified.get(connection, 0) + size
+        self._unverified_bytes += size
+        while self._unverified_bytes > UNVERIFIED_BYTES:
+            self._evict(next(iter(self._unverified)))
+
+    def uncount(self, connection: web.RequestHandler) -> None:
+        self._unverified_bytes -= self._unverified.pop(connection, 0)
+
+    def vouch_for(self, connection: web.RequestHandler) -> None:
+        """The connection has carried a verified request."""
+        self._forget(connection)
+        if connection.transport:
+            self._proven[connection] = None
+
+    def _forget(self, connection: web.RequestHandler) -> None:
+        self._strangers.pop(connection, None)
+        self._proven.pop(connection, None)
+        self.uncount(connection)
+
+    def _evict(self, connection: web.RequestHandler) -> None:
+        self._forget(connection)
+        if connection.transport:
+            connection.transport.abort()

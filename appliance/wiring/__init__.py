@@ -1,0 +1,1 @@
+"""A module per feature, which builds its parts and connects them to the core."""

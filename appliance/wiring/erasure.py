@@ -1,0 +1,7 @@
+"""Connecting erasure."""
+
+from appliance.wiring.core import Core
+
+
+async def wire(core: Core) -> None:
+    pass

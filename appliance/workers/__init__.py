@@ -1,0 +1,1 @@
+"""The loops that claim tasks, run them and judge their outcomes."""

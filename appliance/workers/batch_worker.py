@@ -1,0 +1,31 @@
+"""The worker of a queue whose work touches only the database."""
+
+from appliance.inbox.batches import work_batch
+from appliance.inbox.inbox import Inbox
+from appliance.metrics import Metrics
+from appliance.model.handlers import BatchHandler
+from appliance.model.task import Queue
+from appliance.workers.loop import QueueLoop
+
+
+class BatchWorker(QueueLoop):
+    def __init__(self, queue: Queue, inbox: Inbox, metrics: Metrics, handler: BatchHandler) -> None:
+        super().__init__(queue, inbox, metrics)
+        self._handler = handler
+
+    async def step(self) -> float | None:
+        if not self.could_claim():
+            return None
+        began = self._clock.steady()
+        ended, next_at = await self._inbox.store.write_within(
+            None, lambda txn: work_batch(txn, self.queue, self._handler, self._inbox.packer)
+        )
+        if ended:
+            # A batch counts as one try, which waited as long as its oldest task.
+            self._metrics.task_wait_seconds.observe(max(self._clock.now() - ended[0][0].created_at, 0))
+            self._metrics.task_seconds.observe(self._clock.steady() - began)
+            self.wake()
+        for claim, outcome in ended:
+            if outcome.verdict not in ("done", "ignored"):
+                self.report_dead(claim, outcome.reason)
+        return next_at
