@@ -1,0 +1,1 @@
+"""A throwaway instance with made-up traffic."""

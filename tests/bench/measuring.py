@@ -1,0 +1,43 @@
+"""One measurement of one contender."""
+
+import asyncio
+import os
+import time
+from typing import NamedTuple
+
+from tests.bench.load import send_all
+from tests.bench.report import percentile
+
+# Enough for V8 to have compiled its hot paths.
+WARM_UP = 2000
+SECONDS = 4
+
+
+class Measured(NamedTuple):
+    rate: float
+    p99_milliseconds: float
+
+
+async def measure(starting, requests, works=False, **load):
+    """Send for a few seconds. With `works`, time runs until the backlog is empty."""
+    os.sync()
+    async with starting as contender:
+        await _send(contender, requests[:WARM_UP], works)
+        result, ended = await _send(contender, requests[WARM_UP:], works, **load)
+    return Measured(result.accepted / (ended - result.began), percentile(result.seconds, 0.99) * 1000)
+
+
+async def _send(contender, requests, works, **load):
+    stored_before, finished_before = await contender.counts() if contender.counts else (0, 0)
+    deadline = time.perf_counter() + SECONDS
+    result = await send_all(contender.url, requests, until=lambda: time.perf_counter() > deadline, **load)
+    assert result.accepted == len(result.seconds), f"some were not accepted: {result.statuses}"
+    if not contender.counts:
+        return result, result.ended
+    async with asyncio.timeout(300):
+        while True:
+            stored, finished = await contender.counts()
+            assert stored - stored_before == result.accepted, "some accepted deliveries are not stored"
+            if not works or finished - finished_before >= result.accepted:
+                return result, time.perf_counter() if works else result.ended
+            await asyncio.sleep(0.02)
