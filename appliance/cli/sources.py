@@ -20,7 +20,7 @@ from appliance.config.settings import Settings
 from appliance.config.starter import write_starter_settings
 from appliance.config.suggest import unknown
 from appliance.model.errors import UserError
-from appliance.providers.registry import PROVIDERS
+from appliance.providers.registry import PROVIDERS, provider_name
 
 app = App(name="source")
 
@@ -69,7 +69,7 @@ def add(
     option
         Another key of the source's settings, as KEY=VALUE.
     """
-    kind = (provider or name).strip().lower()
+    kind = provider_name(provider or name)
     if kind not in PROVIDERS:
         raise UserError(f"{unknown('provider', kind, PROVIDERS)} (--provider names it)")
     options = dict(_read_option(written) for written in option or ())

@@ -26,7 +26,12 @@ def verify(
     if "gzip" in headers.get("Content-Encoding", "").lower():
         headers, body, content = _verify_gzipped(provider, headers, body, now, inflated_limit)
     else:
-        provider.verify(headers, body, now)
+        try:
+            provider.verify(headers, body, now)
+        except Refused:
+            if handshake := provider.unsigned_handshake(headers, body):
+                return handshake
+            raise
         content = body
     found = provider.describe(headers, content)
     if isinstance(found, Handshake):

@@ -1,0 +1,1 @@
+"""GitLab: webhooks, formats and API."""

@@ -1,0 +1,1 @@
+"""Outline: webhooks, formats and API."""

@@ -1,0 +1,1 @@
+"""Slack: webhooks, formats and API."""

@@ -1,0 +1,1 @@
+"""Stripe: webhooks, formats and API."""
