@@ -48,6 +48,8 @@ def build_app() -> App:
     )
     for place, (name, (target, summary)) in enumerate(COMMANDS.items()):
         app.command(f"appliance.cli.{target}", name=name, help=summary, sort_key=place)
+    # How the one-file build, which has no `python -m`, starts the indexer.
+    app.command("appliance.codeindex.child:main", name="index-child", show=False)
     return app
 
 

@@ -1,5 +1,6 @@
 """Options that many commands share."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from appliance.config.folder import DataFolder
+from appliance.host.sudo import stand_in_for_service
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
@@ -20,7 +22,10 @@ class Local:
     """The settings file, if it is not hookstead.toml in the data folder."""
 
     def folder(self) -> DataFolder:
-        return DataFolder.find(self.data, self.config)
+        folder = DataFolder.find(self.data, self.config)
+        if os.geteuid() == 0:
+            stand_in_for_service(folder)
+        return folder
 
 
 @Parameter(name="*", group="Where")

@@ -13,16 +13,21 @@ from appliance import __version__
 from appliance.app import running
 from appliance.cli.options import LOCAL, Local
 from appliance.cli.output import say
+from appliance.cli.signals import stop_requests
 from appliance.cli.sources import print_instructions
 from appliance.config.folder import DataFolder
 from appliance.config.starter import write_starter_settings
+from appliance.host.notify import feed_watchdog, notify
 from appliance.logs import logging_to_stderr
 from appliance.model.clock import Clock
+from appliance.model.text import one_line
 from appliance.wiring.core import Core
 
 log = structlog.get_logger()
 
 WANTED_DESCRIPTORS = 16_384
+# Allowed for closing the listeners and the store, once tasks have had their time.
+CLOSING_SECONDS = 60
 
 
 def serve(*, verbose: bool = False, where: Local = LOCAL) -> None:
@@ -45,26 +50,31 @@ def serve(*, verbose: bool = False, where: Local = LOCAL) -> None:
 
 
 async def _serve(folder: DataFolder, is_first_start: bool) -> None:
-    loop = asyncio.get_running_loop()
-    stops: asyncio.Queue[None] = asyncio.Queue()
-    reload_asked = asyncio.Event()
-    for ending in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(ending, stops.put_nowait, None)
-    loop.add_signal_handler(signal.SIGHUP, reload_asked.set)
+    stops, reload_asked = stop_requests(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload_asked.set)
     async with running(folder, Clock()) as (core, urls):
         # What start-up made lives for good, so the collector need not look at it again.
         gc.freeze()
         gc.set_threshold(20_000)
-        log.info("ready", version=__version__, public=urls.public, admin=urls.admin, data=str(folder.path))
+        notify(ready=1, status=_summary(core))
+        listeners = {name: url for name, url in urls._asdict().items() if url}
+        log.info("ready", version=__version__, **listeners, data=str(folder.path))
         if is_first_start:
             _welcome(core)
-        reloading = asyncio.create_task(_reload_when_asked(core, reload_asked))
+        chores = [
+            asyncio.create_task(one) for one in (_reload_when_asked(core, reload_asked), feed_watchdog())
+        ]
         await stops.get()
         log.info("stopping once running tasks finish; signal again to interrupt them")
-        finishing = asyncio.create_task(core.workers.stop(core.current.settings.server.shutdown_timeout))
-        waits = [finishing, asyncio.create_task(stops.get())]
+        patience = core.current.settings.server.shutdown_timeout
+        notify(
+            stopping=1,
+            status="Still receiving, while running tasks finish",
+            extend_timeout_usec=round((patience + CLOSING_SECONDS) * 1e6),
+        )
+        waits = [asyncio.create_task(one) for one in (core.workers.stop(patience), stops.get())]
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        for task in (*waits, reloading):
+        for task in (*waits, *chores):
             task.cancel()
     log.info("stopped")
 
@@ -72,7 +82,14 @@ async def _serve(folder: DataFolder, is_first_start: bool) -> None:
 async def _reload_when_asked(core: Core, asked: asyncio.Event) -> None:
     while await asked.wait():
         asked.clear()
+        notify(reloading=1)
         await core.current.reload()
+        notify(ready=1, status=_summary(core))
+
+
+def _summary(core: Core) -> str:
+    error = core.current.error
+    return one_line(f"Receiving with the old settings: {error}") if error else "Receiving"
 
 
 def _welcome(core: Core) -> None:

@@ -5,6 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from appliance.model.errors import UserError
+
 SYSTEM_DATA = Path("/var/lib/hookstead")
 
 
@@ -41,6 +43,8 @@ class DataFolder:
 
     def create(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        if os.geteuid() not in (0, self.path.stat().st_uid) and not os.access(self.path, os.W_OK):
+            raise UserError(f"{self.path} belongs to another user; name a folder of your own with --data")
         self.path.chmod(0o700)
 
 
@@ -52,9 +56,18 @@ def _default_path() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "hookstead"
 
 
+def file_mark(file: Path) -> tuple[int, int, int] | None:
+    """Differs whenever the file is edited or replaced."""
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_ctime_ns
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     """Replace a file all at once and durably. A new file is private; an old one keeps its mode and owner."""
-    path = path.resolve()
+    path = _follow_links(path)
     if not path.parent.exists():
         path.parent.mkdir(mode=0o700, parents=True)
         _give_to_owner_of(path.parent.parent, path.parent)
@@ -75,6 +88,17 @@ def write_whole(path: Path, content: str | bytes) -> None:
         os.fsync(directory)
     finally:
         os.close(directory)
+
+
+def _follow_links(path: Path) -> Path:
+    """Under sudo, a link that another user left may lead only to a place of that user's."""
+    target = path.resolve()
+    if os.geteuid() == 0:
+        owner = next(place for place in (target, *target.parents) if place.exists()).stat().st_uid
+        for step in (path, *path.parents):
+            if step.is_symlink() and step.lstat().st_uid not in (0, owner):
+                raise UserError(f"{step} is another user's link to a place that is not theirs; remove it")
+    return target
 
 
 def _give_to_owner_of(model: Path, path: Path) -> None:

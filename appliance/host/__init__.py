@@ -1,0 +1,1 @@
+"""The machine that Hookstead runs on: systemd, installing, and looking for trouble."""
