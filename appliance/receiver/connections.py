@@ -17,6 +17,8 @@ MAX_CONNECTIONS = 4096
 UNVERIFIED_BYTES = 64 * MIB
 # Longer than proxies keep an idle connection, so that it is they who close it.
 IDLE_SECONDS = 130
+_LOOK_SECONDS = 0.02
+_LAST_CALL_LOOKS = 12
 
 # Malformed requests from the open internet are no news.
 _UNHEARD = logging.Logger("unheard", logging.CRITICAL)
@@ -51,6 +53,7 @@ class PublicServer(web.Server):
         super().__init__(handler)
         # Half of the descriptors stay free for the database, destinations and commands.
         self.max_connections = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        self.is_draining = False
         # Each is ordered oldest first.
         self._strangers: dict[web.RequestHandler, None] = {}
         self._proven: dict[web.RequestHandler, None] = {}
@@ -86,6 +89,17 @@ class PublicServer(web.Server):
         self._forget(connection)
         if connection.transport:
             self._proven[connection] = None
+
+    async def drain(self, seconds: float) -> None:
+        """Once accepting has stopped, hear out the requests that are on their way."""
+        self.is_draining = True
+        for look in range(round(seconds / _LOOK_SECONDS)):
+            # A kept-alive connection gets a moment to send one more request, whose answer then closes it.
+            if not (self._strangers or self._unverified or (self._proven and look < _LAST_CALL_LOOKS)):
+                break
+            await asyncio.sleep(_LOOK_SECONDS)
+        self.pre_shutdown()
+        await self.shutdown(seconds)
 
     def _forget(self, connection: web.RequestHandler) -> None:
         self._strangers.pop(connection, None)

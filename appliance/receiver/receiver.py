@@ -117,7 +117,12 @@ class Receiver:
         (endpoint.duplicate if receipt.duplicate else endpoint.stored).inc()
         self._metrics.accept_seconds.observe(self._clock.steady() - arrived_at)
         answer = (_REPEATED if receipt.duplicate else _STORED) % receipt.id
-        return web.Response(status=endpoint.provider.accepted_status, body=answer, headers=_JSON)
+        if endpoint.provider.wants_empty_answer(request.headers):
+            answer = b""
+        response = web.Response(status=endpoint.provider.accepted_status, body=answer, headers=_JSON)
+        if self.server.is_draining:
+            response.force_close()
+        return response
 
     async def _answer_other(self, request: web.BaseRequest, endpoint: _Endpoint | None) -> web.StreamResponse:
         self.server.uncount(request.protocol)
