@@ -1,7 +1,8 @@
 """Connecting reviews."""
 
+from appliance.api import reviews
 from appliance.wiring.core import Core
 
 
 async def wire(core: Core) -> None:
-    pass
+    core.api.add(reviews.endpoints)

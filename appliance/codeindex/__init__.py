@@ -1,0 +1,1 @@
+"""Search over the default branch of the repositories that the settings name."""

@@ -1,0 +1,1 @@
+"""Pull request reviews by the team's own model."""
