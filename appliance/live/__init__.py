@@ -1,0 +1,1 @@
+"""The live stream: committed changes, journalled and pushed to WebSocket clients."""
