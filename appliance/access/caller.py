@@ -11,10 +11,16 @@ from appliance.model.scope import EVERYTHING, Scope, Sight
 
 # Each may do all that those before it may. A guest sees CI and pull requests, but no delivery.
 Role = Literal["guest", "viewer", "member", "admin"]
+GrantedRole = Literal["viewer", "member", "admin"]
 # What a URL asks for: a role in at least one workspace, or one of the others.
-Need = Role | Literal["anyone", "metrics", "pull", "instance"]
+# "anyone" still needs a valid credential; "public" does not.
+Need = Role | Literal["public", "anyone", "metrics", "pull", "instance"]
 
 _ROLES: tuple[str, ...] = get_args(Role)
+
+
+def lesser(one: Role, other: Role) -> Role:
+    return min(one, other, key=_ROLES.index)
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,17 @@ class Caller:
     guest_scopes: Mapping[str, Scope] = field(default_factory=dict)
     reads_metrics: bool = False
     pull_route: str | None = None
+    # The person behind the credential, if there is one.
+    user: str | None = None
+    # Only for a browser's sign-in: what its forms must send back.
+    csrf_token: str | None = field(default=None, repr=False)
 
     def has_role(self, role: Role, workspace: str) -> bool:
         held = self.roles.get(workspace)
         return self.is_instance_admin or (held is not None and _ROLES.index(held) >= _ROLES.index(role))
 
     def meets(self, need: Need) -> bool:
-        if self.is_instance_admin or need == "anyone":
+        if self.is_instance_admin or need in ("public", "anyone"):
             return True
         match need:
             case "instance":
@@ -61,3 +71,6 @@ class Caller:
         if workspace is not None and workspace not in seen:
             raise NotFound(unknown("workspace", workspace, seen))
         return Sight(seen if workspace is None else {workspace: seen[workspace]})
+
+
+STRANGER = Caller("")

@@ -3,6 +3,8 @@
 A parameter named `query` or `body` is decoded into its type, and one named in the path is that text.
 A `Sight` is the caller's for the endpoint's role, cut to the `workspace` asked for. Any other
 parameter is found by its type: the `Caller`, the `web.Request`, the `Settings`, or one of the `Parts`.
+
+Every request but a GET goes into the audit log under its handler's name, unless it is a pull consumer's.
 """
 
 from collections.abc import Awaitable, Callable
@@ -12,12 +14,15 @@ from typing import Any, TypeVar, cast, get_type_hints
 import msgspec
 from aiohttp import web
 
+from appliance.access.audit import AuditLog
 from appliance.access.caller import Caller, Need, Role
+from appliance.api.auditing import details_of, workspace_of
 from appliance.config.current import CurrentSettings
 from appliance.config.settings import Settings
 from appliance.config.suggest import unknown
 from appliance.model.errors import UserError
 from appliance.model.scope import Sight
+from appliance.receiver.proxies import client_address
 
 Part = TypeVar("Part")
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
@@ -57,7 +62,7 @@ class Endpoint:
         if kind := self.parameters.get("query"):
             given["query"] = _convert({key: text for key, text in request.query.items() if text}, kind)
         if kind := self.parameters.get("body"):
-            given["body"] = _convert(await _read_body(request), kind)
+            given["body"] = _convert(await self.read_body(request, kind), kind)
         at_hand = {Caller: caller, web.Request: request, Settings: settings}
         for name, kind in self.parameters.items():
             if kind is Sight:
@@ -65,10 +70,28 @@ class Endpoint:
                 given[name] = caller.sight(settings, cast(Role, self.needs), workspace)
             elif name not in given:
                 given[name] = at_hand[kind] if kind in at_hand else parts[kind]
-        return await self.handler(**given)
+        result = await self.handler(**given)
+        if self.method != "GET" and self.needs not in ("pull", "public"):
+            details = details_of(request.match_info, given.get("body"), result)
+            await parts[AuditLog].record(
+                caller.name,
+                self.handler.__name__.replace("_", " "),
+                details,
+                client_address(request, settings.server.trusted_proxies),
+                None if self.needs == "instance" else workspace_of(details, given, settings),
+            )
+        return result
+
+    async def read_body(self, request: web.Request, kind: Any) -> object:
+        try:
+            return msgspec.json.decode((await request.read()).strip() or b"{}")
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise UserError(f"the request's body is not JSON: {error}") from None
 
 
 class Endpoints(list[Endpoint]):
+    kind = Endpoint
+
     def get(self, path: str, needs: Need) -> Callable[[Function], Function]:
         return self._declare("GET", path, needs)
 
@@ -80,17 +103,10 @@ class Endpoints(list[Endpoint]):
 
     def _declare(self, method: str, path: str, needs: Need) -> Callable[[Function], Function]:
         def add(handler: Function) -> Function:
-            self.append(Endpoint(method, path, needs, handler))
+            self.append(self.kind(method, path, needs, handler))
             return handler
 
         return add
-
-
-async def _read_body(request: web.Request) -> object:
-    try:
-        return msgspec.json.decode((await request.read()).strip() or b"{}")
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UserError(f"the request's body is not JSON: {error}") from None
 
 
 def _convert(written: object, kind: Any) -> Any:

@@ -7,11 +7,19 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from appliance.access.gate import Gate
+from appliance.access.passwords import Throttled
 from appliance.api.endpoints import Endpoint, Parts
 from appliance.api.openapi import PREFIX, describe
 from appliance.model.errors import Conflict, Forbidden, NotFound, StoreUnavailable, Unauthenticated, UserError
 
-_STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, StoreUnavailable: 503}
+_STATUSES = {
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    Throttled: 429,
+    StoreUnavailable: 503,
+}
 
 
 def status_of(error: UserError) -> int:
@@ -27,7 +35,8 @@ def json_response(value: object, status: int = 200) -> web.Response:
 
 class Api:
     def __init__(self, admin: web.Application, parts: Parts) -> None:
-        self.endpoints: list[Endpoint] = []
+        # By their whole paths.
+        self.served: list[tuple[str, Endpoint]] = []
         self._admin = admin
         self._parts = parts
         admin.middlewares.append(_errors_as_json)
@@ -36,8 +45,11 @@ class Api:
     def add(self, endpoints: Iterable[Endpoint], prefix: str = PREFIX) -> None:
         for endpoint in endpoints:
             self._admin.router.add_route(endpoint.method, prefix + endpoint.path, self._handler(endpoint))
-            if prefix == PREFIX:
-                self.endpoints.append(endpoint)
+            self.served.append((prefix + endpoint.path, endpoint))
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [endpoint for path, endpoint in self.served if path.startswith(PREFIX)]
 
     def _handler(self, endpoint: Endpoint) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
