@@ -16,15 +16,23 @@ UNUSED = """
     setuptools tkinter trio unittest xmlrpc zstandard._cffi zstandard.backend_cffi
 """.split()
 
+services = collect_submodules("apprise.plugins")
 analysis = Analysis(
     [str(root / "packaging" / "frozen.py")],
     pathex=[str(root)],
     # Commands and Apprise's services are imported by name.
-    hiddenimports=collect_submodules("appliance") + collect_submodules("apprise.plugins"),
+    hiddenimports=collect_submodules("appliance") + services,
     datas=[*collect_data_files("appliance"), (str(root / "systemd"), "appliance/units")],
     binaries=collect_dynamic_libs("sqlite_vec", search_patterns=["*.so"]),
     excludes=UNUSED,
 )
+
+# Apprise finds its services by listing their folder, so each needs a name there, though not its text.
+empty = Path(workpath) / "empty"
+empty.touch()
+listed = [name.replace(".", "/") for name in services if name.count(".") == 2]
+analysis.datas += [(f"{name}.py", str(empty), "DATA") for name in listed]
+
 licences.write(Path(DISTPATH) / "LICENCES.txt", [*analysis.pure, *analysis.binaries])
 EXE(
     PYZ(analysis.pure),
@@ -33,4 +41,5 @@ EXE(
     analysis.datas,
     [("X utf8", None, "OPTION")],
     name="hookstead",
+    strip=True,
 )

@@ -51,9 +51,11 @@ class DataFolder:
 def _default_path() -> Path:
     if named := os.environ.get("HOOKSTEAD_DATA"):
         return Path(named)
-    if SYSTEM_DATA.exists():
-        return SYSTEM_DATA
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "hookstead"
+    return SYSTEM_DATA if SYSTEM_DATA.exists() else personal_path()
+
+
+def personal_path(home: Path | None = None) -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or (home or Path.home()) / ".local/share") / "hookstead"
 
 
 def file_mark(file: Path) -> tuple[int, int, int] | None:
