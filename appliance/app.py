@@ -23,6 +23,7 @@ from appliance.wiring import (
     reviews,
     routes,
     storage,
+    tls,
     upkeep,
 )
 from appliance.wiring.core import Core
@@ -30,7 +31,8 @@ from appliance.wiring.listeners import Urls, listening
 
 # Each may use the parts of those before it.
 FEATURES = (
-    upkeep, access, live, alerts, storage, routes, activity, recovery, codeindex, reviews, erasure, console,
+    upkeep, access, live, alerts, storage, tls, routes, activity, recovery, codeindex, reviews, erasure,
+    console,
 )  # fmt: skip
 
 

@@ -40,6 +40,8 @@ class Settings(Section):
     index: Index | None = None
 
     def __post_init__(self) -> None:
+        if self.tls:
+            self.tls.fill_in(self.server)
         # A file caught empty while it is being saved must not pass for one that removes every source.
         if not self.sources:
             raise ValueError("there is no source; add a [sources.NAME] table")

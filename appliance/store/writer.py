@@ -3,27 +3,23 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any
 
 import apsw
 import structlog
 
-from appliance.model.clock import Clock, Timer
+from appliance.model.clock import Clock
 from appliance.model.errors import StoreUnavailable
 from appliance.model.transaction import Transaction
 from appliance.store.connection import BUSY_MILLISECONDS
+from appliance.store.waiting import Item, Operation, Result, Waiting, Write
 from appliance.store.wal import WalKeeper
 
 log = structlog.get_logger()
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-# Takes all the waiting items of its kind, and gives a result for each.
-Operation = Callable[[Transaction, list[Item]], Sequence[Result]]
-
-MAX_WAITING = 50_000
 MAX_PER_COMMIT = 1024
 # Faults of the disk or the lock, for which no single write is to blame.
 STORE_FAULTS = (
@@ -37,32 +33,6 @@ STORE_FAULTS = (
 )
 
 
-@dataclass(slots=True)
-class _Write:
-    # The operation and its item, or None once nobody waits for it.
-    work: tuple[Operation[Any, Any], Any] | None
-    future: asyncio.Future[Any]
-    timer: Timer | None = None
-
-    def expire(self) -> None:
-        self.work = None
-        if not self.future.done():
-            self.future.set_exception(
-                StoreUnavailable("the database did not commit in time: is it locked or slow?")
-            )
-
-
-@dataclass(slots=True)
-class _Chore:
-    """Work on the writer's connection that cannot be inside a transaction."""
-
-    run: Callable[[apsw.Connection], Any]
-    future: asyncio.Future[Any]
-
-
-_Taken = tuple[_Write, Operation[Any, Any], Any]
-
-
 class Writer:
     def __init__(self, db: apsw.Connection, clock: Clock) -> None:
         # Run inside each transaction after its writes.
@@ -72,9 +42,9 @@ class Writer:
         self._db = db
         self._clock = clock
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[_Write] = deque()
-        self._chores: deque[_Chore] = deque()
-        self._arrived = threading.Event()
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._waiting = Waiting(clock, self._ring)
+        self._chores: deque[tuple[Callable[[apsw.Connection], Any], Future[Any]]] = deque()
         self._closing = False
         self._wal = WalKeeper(db)
         db.set_busy_timeout(BUSY_MILLISECONDS)
@@ -84,87 +54,87 @@ class Writer:
     def submit(
         self, operation: Operation[Item, Result], item: Item, timeout_seconds: float | None
     ) -> asyncio.Future[Result]:
-        if self._closing or len(self._waiting) >= MAX_WAITING:
-            raise StoreUnavailable(
-                "the database is closing" if self._closing else "the database is not keeping up"
-            )
-        write = _Write((operation, item), self._loop.create_future())
-        if timeout_seconds is not None:
-            write.timer = self._clock.call_later(timeout_seconds, write.expire)
-        self._waiting.append(write)
-        if not self._arrived.is_set():
-            self._arrived.set()
-        return write.future
+        if self._closing:
+            raise StoreUnavailable("the database is closing")
+        return self._waiting.add(operation, item, timeout_seconds)
 
     def submit_chore(self, run: Callable[[apsw.Connection], Result]) -> asyncio.Future[Result]:
-        chore = _Chore(run, self._loop.create_future())
-        self._chores.append(chore)
-        self._arrived.set()
-        return chore.future
+        """Work on the writer's connection that cannot be inside a transaction."""
+        future: Future[Result] = Future()
+        self._chores.append((run, future))
+        self._ring()
+        return asyncio.wrap_future(future)
 
     async def close(self) -> None:
+        self._waiting.hand_over()
         self._closing = True
-        self._arrived.set()
+        self._ring()
         await asyncio.to_thread(self._thread.join)
 
+    def _ring(self) -> None:
+        if self._bell.empty():
+            self._bell.put(None)
+
     def _run(self) -> None:
-        while not self._closing or self._waiting:
-            if not self._waiting:
-                self._arrived.wait()
-            self._arrived.clear()
+        writes = self._waiting.handed_over
+        while not self._closing or writes:
+            if not writes and not self._chores:
+                self._bell.get()
             while self._chores:
-                self._do_chore(self._chores.popleft())
-            if self._waiting:
-                self._commit_waiting()
+                self._do_chore(*self._chores.popleft())
+            if writes:
+                self._commit_waiting(writes)
                 self._wal.keep_small()
         self._db.close()
 
-    def _do_chore(self, chore: _Chore) -> None:
-        try:
-            result = chore.run(self._db)
-        except Exception as error:
-            self._fail([_Write(None, chore.future)], error)
-        else:
-            self._loop.call_soon_threadsafe(_resolve, [(_Write(None, chore.future), result)], [])
+    def _do_chore(self, run: Callable[[apsw.Connection], Any], future: Future[Any]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(run(self._db))
+            except Exception as error:
+                future.set_exception(self._explain(error))
 
-    def _commit_waiting(self) -> None:
+    def _commit_waiting(self, writes: deque[Write]) -> None:
         try:
             self._db.execute("BEGIN IMMEDIATE")
         except apsw.Error as error:
             # Someone else's lock is waited out: each write has its own deadline.
             if isinstance(error, apsw.BusyError) and not self._closing:
                 self._note_fault("another process holds the database's write lock")
-                while self._waiting and self._waiting[0].work is None:
-                    self._waiting.popleft()
+                writes.extendleft(reversed(_take(writes, len(writes))))
             else:
-                self._fail([write for write, _, _ in self._take()], error)
+                self._fail(_take(writes, MAX_PER_COMMIT), error)
         else:
-            self._commit(self._take())
+            self._commit(_take(writes, MAX_PER_COMMIT))
 
-    def _take(self) -> list[_Taken]:
-        writes = [self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_PER_COMMIT))]
-        return [(write, *work) for write in writes if (work := write.work) is not None]
-
-    def _commit(self, batch: list[_Taken]) -> None:
+    def _commit(self, batch: list[Write]) -> None:
         txn = Transaction(self._db, self._clock.now(), self._clock.steady())
         try:
             if not self._db.in_transaction:
                 self._db.execute("BEGIN IMMEDIATE")
-            results = _apply(txn, batch)
+            writes, results = _apply(txn, batch)
             for hook in self.before_commit:
                 hook(txn)
             self._db.execute("COMMIT")
         except Exception as error:
             self._roll_back()
             if len(batch) <= 1 or isinstance(error, STORE_FAULTS):
-                self._fail([write for write, _, _ in batch], error)
+                self._fail(batch, error)
             else:
                 # One bad write must not fail the others: halve until it stands alone.
                 self._commit(batch[: len(batch) // 2])
                 self._commit(batch[len(batch) // 2 :])
         else:
             self._note_fault(None)
-            self._loop.call_soon_threadsafe(_resolve, results, txn.after_commit)
+            self._loop.call_soon_threadsafe(self._announce, writes, results, txn.after_commit)
+
+    def _announce(self, writes: list[Write], results: list[Any], after: list[Callable[[], object]]) -> None:
+        self._waiting.resolve(writes, results)
+        for callback in after:
+            try:
+                callback()
+            except Exception:
+                log.exception("a step after a commit failed")
 
     def _roll_back(self) -> None:
         try:
@@ -173,11 +143,14 @@ class Writer:
         except apsw.Error as error:
             self._note_fault(f"cannot roll back: {error}")
 
-    def _fail(self, writes: list[_Write], error: Exception) -> None:
-        if isinstance(error, STORE_FAULTS):
-            self._note_fault(f"cannot write to the database: {error}")
-            error = StoreUnavailable(self.fault)
-        self._loop.call_soon_threadsafe(_reject, writes, error)
+    def _fail(self, writes: list[Write], error: Exception) -> None:
+        self._loop.call_soon_threadsafe(self._waiting.reject, writes, self._explain(error))
+
+    def _explain(self, error: Exception) -> Exception:
+        if not isinstance(error, STORE_FAULTS):
+            return error
+        self._note_fault(f"cannot write to the database: {error}")
+        return StoreUnavailable(self.fault)
 
     def _note_fault(self, fault: str | None) -> None:
         if fault != self.fault:
@@ -188,34 +161,19 @@ class Writer:
                 log.info("the store works again")
 
 
-def _apply(txn: Transaction, batch: list[_Taken]) -> list[tuple[_Write, Any]]:
-    groups: dict[Operation[Any, Any], tuple[list[_Write], list[Any]]] = {}
-    for write, operation, item in batch:
-        writes, items = groups.get(operation) or groups.setdefault(operation, ([], []))
-        writes.append(write)
-        items.append(item)
-    results: list[tuple[_Write, Any]] = []
-    for operation, (writes, items) in groups.items():
-        results += zip(writes, operation(txn, items), strict=True)
-    return results
+def _take(writes: deque[Write], most: int) -> list[Write]:
+    taken = [writes.popleft() for _ in range(min(len(writes), most))]
+    return [write for write in taken if not write.is_expired]
 
 
-def _resolve(results: list[tuple[_Write, Any]], after_commit: list[Callable[[], object]]) -> None:
-    for write, result in results:
-        if write.timer:
-            write.timer.cancel()
-        if not write.future.done():
-            write.future.set_result(result)
-    for callback in after_commit:
-        try:
-            callback()
-        except Exception:
-            log.exception("a step after a commit failed")
-
-
-def _reject(writes: list[_Write], error: Exception) -> None:
-    for write in writes:
-        if write.timer:
-            write.timer.cancel()
-        if not write.future.done():
-            write.future.set_exception(error)
+def _apply(txn: Transaction, batch: list[Write]) -> tuple[list[Write], list[Any]]:
+    """The writes, grouped by operation, and the result of each."""
+    groups: dict[Operation[Any, Any], list[Write]] = {}
+    for write in batch:
+        groups.setdefault(write.operation, []).append(write)
+    writes: list[Write] = []
+    results: list[Any] = []
+    for operation, group in groups.items():
+        writes += group
+        results += operation(txn, [write.item for write in group])
+    return writes, results
