@@ -20,6 +20,13 @@ class Resource(Struct, frozen=True, gc=False):
     name: str
 
 
+class Origin(Struct, frozen=True, gc=False):
+    """Which of a sender's hooks, and which installation of an App, a request came through."""
+
+    hook_id: str | None
+    installation_id: int | None
+
+
 class Description(Struct, gc=False):
     """What a provider reads from a request."""
 
@@ -29,6 +36,7 @@ class Description(Struct, gc=False):
     resource: Resource | None = None
     # The branch, tag or pull request within the resource, for `latest` routes.
     ref: str | None = None
+    origin: Origin | None = None
 
 
 class Delivery(Struct, gc=False):
@@ -47,6 +55,8 @@ class Delivery(Struct, gc=False):
     recovered: Literal["gap", "history"] | None = None
     # Given by the inbox on storing.
     id: int = 0
+    # Known only while the delivery is being accepted.
+    origin: Origin | None = None
 
     def header(self, lower_name: str) -> str:
         for name, value in self.headers:

@@ -2,11 +2,12 @@
 
 import hmac
 import uuid
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from appliance.model.delivery import Description, Resource
+from appliance.model.delivery import Description, Origin, Resource
 from appliance.model.documents import Unreadable, document_of, read_document
 from appliance.providers.base import (
     Handshake,
@@ -33,7 +34,7 @@ class _Account(Struct, gc=False):
 
 
 class _Installation(Struct, gc=False):
-    id: int | None = None
+    id: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     account: _Account | None = None
 
 
@@ -93,7 +94,9 @@ class GitHub(Provider):
         envelope = _read_envelope(document_of(headers.get("Content-Type", ""), content))
         if envelope.action:
             event = f"{event}.{envelope.action}"
-        return Description(event, provider_id, _resource(envelope), _ref(envelope))
+        installation_id = envelope.installation.id if envelope.installation else None
+        origin = Origin(headers.get("X-GitHub-Hook-ID"), installation_id)
+        return Description(event, provider_id, _resource(envelope), _ref(envelope), origin)
 
     def sign(self, headers: Headers, body: bytes, now: float) -> dict[str, str]:
         return {SIGNATURE: _signature(self.keys[0], body)}

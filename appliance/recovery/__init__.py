@@ -1,0 +1,1 @@
+"""Getting back what was missed: redelivery, reconciliation, and the life of a GitHub App."""
