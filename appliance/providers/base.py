@@ -1,6 +1,7 @@
 """What every kind of sender must tell us. Providers are pure: values in, values out."""
 
 import hmac
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
@@ -12,6 +13,14 @@ from appliance.model.units import MINUTE, Duration, spell_duration
 
 # Looked up without regard to letter case.
 Headers = Mapping[str, str]
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# They belong to one hop, so they are never passed on.
+PER_CONNECTION_HEADERS = frozenset(
+    {
+        "accept-encoding", "connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
+        "te", "trailer", "transfer-encoding", "upgrade",
+    }
+)  # fmt: skip
 
 # The event of a signed body that should have named its own. Such a body is still stored.
 UNKNOWN_EVENT = "unknown"

@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any, ClassVar
 from appliance.model.delivery import Description, Refused, Resource
 from appliance.providers import samples, standard_signature
 from appliance.providers.base import (
+    HEADER_NAME,
     UNKNOWN_EVENT,
     Headers,
     Provider,
@@ -25,7 +25,6 @@ from appliance.providers.fields import Fields
 
 _PLACES = frozenset({"event_header", "event_field", "resource_header", "resource_field", "ref_field"})
 _ID_PLACES = frozenset({"id_header", "id_field"})
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class _Described(Provider):
@@ -39,7 +38,7 @@ class _Described(Provider):
             if getattr(options, f"{fact}_header") and getattr(options, f"{fact}_field"):
                 raise ValueError(f"give {fact}_header or {fact}_field, not both")
         for name in (options.header, options.id_header, options.event_header, options.resource_header):
-            if name is not None and not _HEADER_NAME.fullmatch(name):
+            if name is not None and not HEADER_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not the name of a header")
         self._event_field = None if options.event_header else options.event_field or self.default_event_field
         self._reads_body = any(

@@ -4,24 +4,17 @@ import os
 from email.utils import parsedate_to_datetime
 
 import aiohttp
-from multidict import CIMultiDict
 from yarl import URL
 
 from appliance.model.clock import Clock
 from appliance.model.task import Claim, Outcome, Verdict
 from appliance.model.text import one_line
 from appliance.model.units import KIB, MIB
+from appliance.routes.outgoing import Outgoing
 
 KEPT_BYTES = 4 * KIB
 MOST_READ_BYTES = MIB
 CONNECT_SECONDS = 10
-
-_NOT_FORWARDED = frozenset(
-    {
-        "accept-encoding", "connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-        "te", "trailer", "transfer-encoding", "upgrade",
-    }
-)  # fmt: skip
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -34,28 +27,18 @@ def open_session() -> aiohttp.ClientSession:
     )
 
 
-def forwarded_headers(claim: Claim) -> CIMultiDict[str]:
-    assert claim.delivery
-    headers = CIMultiDict(pair for pair in claim.delivery.headers if pair[0].lower() not in _NOT_FORWARDED)
-    for name in claim.delivery.header("connection").replace(",", " ").split():
-        headers.popall(name, None)
-    headers["Hookstead-Delivery"] = str(claim.delivery.id)
-    headers["Hookstead-Task"] = str(claim.id)
-    headers["Hookstead-Attempt"] = str(claim.attempt_number)
-    return headers
-
-
 class Forwarder:
-    def __init__(self, url: str, session: aiohttp.ClientSession, clock: Clock) -> None:
+    def __init__(self, url: str, outgoing: Outgoing, session: aiohttp.ClientSession, clock: Clock) -> None:
         self._url = URL(url)
+        self._outgoing = outgoing
         self._session = session
         self._clock = clock
 
     async def __call__(self, claim: Claim) -> Outcome:
-        assert claim.delivery
+        headers, body = await self._outgoing.message(claim)
         try:
             async with self._session.post(
-                self._url, data=claim.delivery.body, headers=forwarded_headers(claim), allow_redirects=False
+                self._url, data=body, headers=headers, allow_redirects=False
             ) as response:
                 output = await _end_of(response)
         except aiohttp.ClientConnectorError as error:
