@@ -15,6 +15,7 @@ from appliance.wiring import (
     access,
     activity,
     alerts,
+    ci_alerts,
     codeindex,
     console,
     erasure,
@@ -31,8 +32,8 @@ from appliance.wiring.listeners import Urls, listening
 
 # Each may use the parts of those before it.
 FEATURES = (
-    upkeep, access, live, alerts, storage, tls, routes, activity, recovery, codeindex, reviews, erasure,
-    console,
+    upkeep, access, live, alerts, storage, tls, routes, activity, ci_alerts, recovery, codeindex, reviews,
+    erasure, console,
 )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from appliance.config.edit import Draft, edit_settings
-from appliance.config.folder import DataFolder
+from appliance.config.folder import DataFolder, file_mark
 from appliance.config.load import SettingsError, load_settings, secrets_in
 from appliance.config.settings import Settings
 from appliance.model.clock import Clock
@@ -71,9 +71,6 @@ class CurrentSettings:
             await self.reload()
 
     def _adopt(self, settings: Settings) -> None:
-        old, new = self.settings.server, settings.server
-        if (old.listen, old.admin_listen) != (new.listen, new.admin_listen):
-            log.warning("a change of listen or admin_listen takes effect at the next start")
         self.settings, self.loaded_at, self.error = settings, self._clock.now(), None
         for follower in self._followers:
             follower(settings)
@@ -83,12 +80,4 @@ class CurrentSettings:
         # The folder is watched too, in case the settings name a secret whose file comes a moment later.
         files = [self.folder.settings_file, self.folder.secrets]
         files += [secret.file for secret in secrets_in(self.settings) if secret.file]
-        return {file: _mark(file) for file in files}
-
-
-def _mark(file: Path) -> tuple[int, int, int] | None:
-    try:
-        found = file.stat()
-    except OSError:
-        return None
-    return found.st_ino, found.st_size, found.st_ctime_ns
+        return {file: file_mark(file) for file in files}

@@ -19,9 +19,7 @@ from appliance.config.suggest import unknown
 from appliance.config.values import Name, Section
 
 DEFAULT_WORKSPACE = "default"
-BUILT_IN_ROUTES = frozenset(
-    {"activity", "alerts", "index", "installations", "review-runs", "reviews", "sync"}
-)
+BUILT_IN_ROUTES = frozenset({"activity", "alerts", "index", "installations", "review-runs", "reviews"})
 
 
 class Settings(Section):

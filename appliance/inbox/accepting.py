@@ -1,7 +1,8 @@
 """Storing deliveries, each with all its tasks, in one commit."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from appliance.inbox.disk import Disk
 from appliance.inbox.replay import requeue
@@ -10,18 +11,19 @@ from appliance.inbox.tasks import Lanes, allocate_ids
 from appliance.inbox.views import DeliverySummary
 from appliance.model.clock import moment
 from appliance.model.delivery import Delivery, lane_of
+from appliance.model.errors import StoreUnavailable
 from appliance.model.task import NO_WORKSPACE, NewTask
 from appliance.model.transaction import Change, Transaction
 from appliance.store.rows import execute_rows, fetch_json, json_list
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, gc=False):
     delivery: Delivery
     packed: bytes
     audience: Audience
 
 
-class Receipt(NamedTuple):
+class Receipt(Struct, gc=False):
     id: int
     duplicate: bool
 
@@ -33,10 +35,9 @@ class Acceptor:
         self._lanes = lanes
         self._disk = disk
 
-    def store(self, txn: Transaction, arrivals: list[Arrival]) -> Sequence[Receipt | None]:
-        """A receipt for each arrival, or None for each if the disk has no room."""
+    def store(self, txn: Transaction, arrivals: list[Arrival]) -> Sequence[Receipt | Exception]:
         if not self._disk.take(txn, sum([len(arrival.packed) for arrival in arrivals])):
-            return [None] * len(arrivals)
+            return [StoreUnavailable("the disk is nearly full") for _ in arrivals]
         task_count = sum([len(arrival.audience.queues) for arrival in arrivals])
         first_id = allocate_ids(txn, len(arrivals) + task_count)
         for delivery_id, arrival in enumerate(arrivals, first_id):
@@ -85,7 +86,8 @@ class Acceptor:
 
     def _insert(self, txn: Transaction, arrivals: list[Arrival], first_task_id: int) -> None:
         rows, bodies, tasks = [], [], []
-        for d, packed, (workspaces, queues) in arrivals:
+        for arrival in arrivals:
+            d, packed, (workspaces, queues) = arrival.delivery, arrival.packed, arrival.audience
             key, name = (d.resource.key, d.resource.name) if d.resource else (None, None)
             size = len(d.body)
             rows.append(

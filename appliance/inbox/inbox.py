@@ -19,7 +19,6 @@ from appliance.inbox.tasks import Lanes
 from appliance.model.clock import Clock
 from appliance.model.delivery import Delivery
 from appliance.model.documents import SMALL_BODY_BYTES
-from appliance.model.errors import StoreUnavailable
 from appliance.model.task import Claim, NewTask, Queue, Settlement
 from appliance.model.transaction import Transaction
 from appliance.store.store import WRITE_TIMEOUT_SECONDS, Store
@@ -65,20 +64,20 @@ class Inbox:
     async def accept(self, delivery: Delivery, seconds: float = ACCEPT_SECONDS) -> Receipt:
         """Return once the delivery and its tasks are on disk, or raise `StoreUnavailable`."""
         if len(delivery.body) <= SMALL_BODY_BYTES:
-            packed = self.packer.pack(delivery.headers, delivery.body)
-        else:
-            began = self.clock.steady()
-            packed = await asyncio.to_thread(self.packer.pack, delivery.headers, delivery.body)
-            seconds -= self.clock.steady() - began
+            return await self.accept_small(delivery, seconds)
+        began = self.clock.steady()
+        packed = await asyncio.to_thread(self.packer.pack, delivery.headers, delivery.body)
+        return await self._submit(delivery, packed, seconds - (self.clock.steady() - began))
+
+    def accept_small(self, delivery: Delivery, seconds: float = ACCEPT_SECONDS) -> asyncio.Future[Receipt]:
+        """As `accept`, for a body small enough to pack on the event loop."""
+        return self._submit(delivery, self.packer.pack(delivery.headers, delivery.body), seconds)
+
+    def _submit(self, delivery: Delivery, packed: bytes, seconds: float) -> asyncio.Future[Receipt]:
         resource = delivery.resource.name if delivery.resource else None
-        audience = self.routing.audience(
-            Subject(delivery.source, delivery.event, resource, delivery.recovered is not None)
-        )
-        arrival = Arrival(delivery, packed, audience)
-        receipt = await self.store.writer.submit(self.acceptor.store, arrival, seconds)
-        if receipt is None:
-            raise StoreUnavailable("the disk is nearly full")
-        return receipt
+        subject = Subject(delivery.source, delivery.event, resource, delivery.recovered is not None)
+        audience = self.routing.audience(subject)
+        return self.store.writer.submit(self.acceptor.store, Arrival(delivery, packed, audience), seconds)
 
     async def accept_recovered(self, delivery: Delivery) -> Receipt | None:
         """As `accept`, for what was fetched from a provider's API. None means that it was withheld."""

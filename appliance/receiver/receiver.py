@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import cast
 
 import structlog
 from aiohttp import web
+from aiohttp.http import RawRequestMessage
 
-from appliance.config.sections.sources import Source
 from appliance.config.settings import Settings
+from appliance.inbox.accepting import Receipt
 from appliance.inbox.inbox import ACCEPT_SECONDS, Inbox
 from appliance.inbox.refusals import Refusal, Refusals
 from appliance.metrics import Metrics
@@ -20,39 +22,20 @@ from appliance.model.text import one_line
 from appliance.providers.base import Handshake
 from appliance.receiver.bodies import LargeBodies, read_body
 from appliance.receiver.connections import Connection, PublicServer
+from appliance.receiver.endpoint import STATUSES, Endpoint
+from appliance.receiver.express import ExpressConnection
 from appliance.receiver.proxies import client_address
 from appliance.receiver.verifying import as_text, verify
 
 log = structlog.get_logger()
 
-STATUSES = {
-    "malformed": 400,
-    "signature": 401,
-    "unknown_source": 404,
-    "too_slow": 408,
-    "too_large": 413,
-    "busy": 503,
-}
 RETRY_AFTER_SECONDS = 5
 _JSON = {"Content-Type": "application/json"}
-_STORED = b'{"message":"ok","id":"%d","duplicate":false}'
-_REPEATED = b'{"message":"ok","id":"%d","duplicate":true}'
-
-
-class _Endpoint:
-    def __init__(self, name: str, source: Source, metrics: Metrics) -> None:
-        self.name = name
-        self.provider = source.sender()
-        self.stored, self.duplicate, self.failed = (
-            metrics.deliveries.labels(name, outcome) for outcome in ("stored", "duplicate", "failed")
-        )
-        for kind in STATUSES.keys() - {"unknown_source"}:
-            metrics.refusals.labels(name, kind)
 
 
 class Receiver:
     def __init__(self, inbox: Inbox, refusals: Refusals, metrics: Metrics) -> None:
-        self.server = PublicServer(self._handle)
+        self.server = PublicServer(self._handle, self._handle_express)
         # Offered each request that is for no source. The first to answer has it.
         self.other_paths: list[Callable[[web.BaseRequest], Awaitable[web.StreamResponse | None]]] = []
         # Told of each refusal at a known source, with the request. Nothing in that request is verified.
@@ -65,23 +48,50 @@ class Receiver:
         inbox.current.follow(self._take_settings)
 
     def _take_settings(self, settings: Settings) -> None:
-        self._endpoints: dict[str, _Endpoint] = {}
+        self._endpoints: dict[str, Endpoint] = {}
         for name, source in settings.sources.items():
-            endpoint = self._endpoints[f"/hooks/{name}"] = _Endpoint(name, source, self._metrics)
+            endpoint = self._endpoints[f"/hooks/{name}"] = Endpoint(name, source, self._metrics)
             if source.path:
                 self._endpoints[source.path.rstrip("/")] = endpoint
 
-    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        endpoint = self._endpoints.get(request.raw_path) or self._endpoints.get(request.path.rstrip("/"))
+    def _handle_express(self, connection: ExpressConnection, message: RawRequestMessage, body: bytes) -> bool:
+        """Store a good delivery. Whatever is wrong with any other, `_handle` finds again and explains."""
+        endpoint = self._endpoints.get(message.path) or self._endpoints.get(message.url.path.rstrip("/"))
+        if endpoint is None:
+            return False
+        clock, headers, provider = self._clock, message.headers, endpoint.provider
+        arrived_at = clock.steady()
         try:
+            found = verify(endpoint.name, provider, as_text(headers), body, clock.now(), SMALL_BODY_BYTES)
+            if isinstance(found, Handshake):
+                return False
+            storing = self._inbox.accept_small(found)
+        except Exception:
+            return False
+        self.server.vouch_for(connection)
+
+        def answer(stored: asyncio.Future[Receipt]) -> None:
+            if error := stored.exception():
+                connection.hand_over(endpoint.failed(error))
+            else:
+                seconds = clock.steady() - arrived_at
+                connection.answer(
+                    provider.accepted_status, endpoint.accepted(stored.result(), headers, seconds)
+                )
+
+        storing.add_done_callback(answer)
+        return True
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        endpoint = self._endpoints.get(request.path.rstrip("/"))
+        connection = cast(Connection, request.protocol)
+        refused, connection.refused = connection.refused, None
+        try:
+            if refused:
+                raise refused
             if endpoint is None or request.method != "POST":
                 return await self._answer_other(request, endpoint)
-            content = request.content
-            if content.is_eof() and content.total_bytes <= SMALL_BODY_BYTES and not content.exception():
-                body = content.read_nowait()
-            else:
-                body = await read_body(request, self._large, self._clock)
-            return await self._accept(request, endpoint, body)
+            return await self._accept(request, endpoint, await read_body(request, self._large, self._clock))
         except Refused as refused:
             return self._refuse(request, endpoint, refused.with_traceback(None))
         except Exception:
@@ -90,41 +100,37 @@ class Receiver:
         finally:
             self._large.release(request)
 
-    async def _accept(self, request: web.BaseRequest, endpoint: _Endpoint, body: bytes) -> web.Response:
+    async def _accept(self, request: web.BaseRequest, endpoint: Endpoint, body: bytes) -> web.Response:
         arrived_at = self._clock.steady()
-        checking = (endpoint.name, endpoint.provider, as_text(request.headers), body, self._clock.now())
-        found: Delivery | Handshake | None = None
-        if len(body) <= SMALL_BODY_BYTES:
-            try:  # noqa: SIM105 (a context manager costs a microsecond on every request)
-                found = verify(*checking, SMALL_BODY_BYTES)
-            except TooLarge:
-                pass
-        if found is None:
-            if "Content-Encoding" in request.headers:
-                await self._large.reserve(request, len(body) + MAX_BODY_BYTES)
-            try:
-                found = await asyncio.to_thread(verify, *checking, MAX_BODY_BYTES)
-            except TooLarge as error:
-                raise Refused("too_large", str(error)) from None
+        found = await self._verify(request, endpoint, body)
         self.server.vouch_for(request.protocol)
         if isinstance(found, Handshake):
             return web.Response(status=found.status, body=found.body, headers=_JSON)
         try:
             receipt = await self._inbox.accept(found, ACCEPT_SECONDS - (self._clock.steady() - arrived_at))
         except StoreUnavailable as error:
-            endpoint.failed.inc()
-            raise Refused("busy", str(error)) from None
-        (endpoint.duplicate if receipt.duplicate else endpoint.stored).inc()
-        self._metrics.accept_seconds.observe(self._clock.steady() - arrived_at)
-        answer = (_REPEATED if receipt.duplicate else _STORED) % receipt.id
-        if endpoint.provider.wants_empty_answer(request.headers):
-            answer = b""
+            raise endpoint.failed(error) from None
+        answer = endpoint.accepted(receipt, request.headers, self._clock.steady() - arrived_at)
         response = web.Response(status=endpoint.provider.accepted_status, body=answer, headers=_JSON)
         if self.server.is_draining:
             response.force_close()
         return response
 
-    async def _answer_other(self, request: web.BaseRequest, endpoint: _Endpoint | None) -> web.StreamResponse:
+    async def _verify(
+        self, request: web.BaseRequest, endpoint: Endpoint, body: bytes
+    ) -> Delivery | Handshake:
+        checking = (endpoint.name, endpoint.provider, as_text(request.headers), body, self._clock.now())
+        if len(body) <= SMALL_BODY_BYTES:
+            with suppress(TooLarge):
+                return verify(*checking, SMALL_BODY_BYTES)
+        if "Content-Encoding" in request.headers:
+            await self._large.reserve(request, len(body) + MAX_BODY_BYTES)
+        try:
+            return await asyncio.to_thread(verify, *checking, MAX_BODY_BYTES)
+        except TooLarge as error:
+            raise Refused("too_large", str(error)) from None
+
+    async def _answer_other(self, request: web.BaseRequest, endpoint: Endpoint | None) -> web.StreamResponse:
         self.server.uncount(request.protocol)
         if endpoint:
             message = "this URL takes webhooks by POST"
@@ -138,7 +144,7 @@ class Receiver:
             return web.json_response({"message": "not found"}, status=404)
         raise Refused("unknown_source", "no source answers at this path; is it /hooks/NAME?")
 
-    def _refuse(self, request: web.BaseRequest, endpoint: _Endpoint | None, refused: Refused) -> web.Response:
+    def _refuse(self, request: web.BaseRequest, endpoint: Endpoint | None, refused: Refused) -> web.Response:
         address = client_address(request, self._inbox.current.settings.server.trusted_proxies)
         refusal = Refusal(
             refused_at=moment(self._clock.now()),

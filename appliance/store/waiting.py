@@ -14,8 +14,8 @@ from appliance.model.transaction import Transaction
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# Takes all the waiting items of its kind, and gives a result for each.
-Operation = Callable[[Transaction, list[Item]], Sequence[Result]]
+# Takes all the waiting items of its kind, and gives a result or an error for each.
+Operation = Callable[[Transaction, list[Item]], Sequence[Result | Exception]]
 
 MAX_WAITING = 50_000
 # The writer and the loop share one interpreter lock, and each commit passes it back and forth a dozen
@@ -71,20 +71,18 @@ class Waiting:
 
     def resolve(self, writes: list[Write], results: list[Any]) -> None:
         for write, result in zip(writes, results, strict=True):
-            if not write.future.done():
+            if write.future.done():
+                continue
+            if isinstance(result, Exception):
+                write.future.set_exception(result)
+            else:
                 write.future.set_result(result)
-        self._forget(writes)
-
-    def reject(self, writes: list[Write], error: Exception) -> None:
-        for write in writes:
-            if not write.future.done():
-                write.future.set_exception(error)
-        self._forget(writes)
-
-    def _forget(self, writes: list[Write]) -> None:
         self._unanswered.difference_update(writes)
         if not self._unanswered:
             self._set_alarm(math.inf)
+
+    def reject(self, writes: list[Write], error: Exception) -> None:
+        self.resolve(writes, [error] * len(writes))
 
     def _set_alarm(self, at: float) -> None:
         if self._alarm:
