@@ -1,6 +1,6 @@
 """Forgetting what is old. Work that is unfinished is never removed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 
 import apsw
 
@@ -26,11 +26,15 @@ _EXPIRED_DELIVERY = """received_at < max(:finished, :dead) AND (
         AND coalesce(max(ended_at), received_at) < iif(sum(state = 'dead'), :dead, :finished)
     FROM tasks WHERE delivery_id = deliveries.id
 )"""
+_FINISHED_DELIVERY = """NOT EXISTS (
+    SELECT 1 FROM tasks WHERE delivery_id = deliveries.id AND state NOT IN ('done', 'ignored')
+)"""
 _EXPIRED_OWN_TASK = "+delivery_id IS NULL AND ended_at < iif(state = 'dead', :dead, :finished)"
 _EXPIRED_RECEIPT = "received_at < :ids AND NOT EXISTS (SELECT 1 FROM deliveries WHERE id = delivery_id)"
 _WAITED_TOO_LONG = "state = 'queued' AND created_at < :waiting"
 
 Cutoffs = Mapping[str, float]
+Act = Callable[[Transaction, str, list[int]], None]
 
 
 async def apply_retention(inbox: Inbox, kept: Retention) -> str:
@@ -46,7 +50,7 @@ async def apply_retention(inbox: Inbox, kept: Retention) -> str:
     await sweep(store, "tasks", _EXPIRED_OWN_TASK, cutoffs)
     await sweep(store, "receipts", _EXPIRED_RECEIPT, cutoffs)
     given_up = await sweep(store, "tasks", _WAITED_TOO_LONG, cutoffs, act=give_up)
-    while await store.write(_return_free_pages):
+    while await store.write(_shrink_if_roomy):
         pass
     return f"removed {counted(deliveries, 'delivery', 'deliveries')}; gave up on {counted(given_up, 'task')}"
 
@@ -56,42 +60,58 @@ def _delete(txn: Transaction, table: str, ids: list[int]) -> None:
 
 
 async def sweep(
-    store: Store,
-    table: str,
-    condition: str,
-    cutoffs: Cutoffs,
-    size: str = "0",
-    act: Callable[[Transaction, str, list[int]], None] = _delete,
+    store: Store, table: str, condition: str, cutoffs: Cutoffs, size: str = "0", act: Act = _delete
 ) -> int:
-    """Delete the rows that meet a condition, a few per commit. Readers find them; the writer checks again."""
+    """Delete the rows that meet a condition, a few per commit, and give their number."""
+    return sum([count async for count in sweep_in_steps(store, table, condition, cutoffs, size, act)])
+
+
+async def sweep_in_steps(
+    store: Store, table: str, condition: str, cutoffs: Cutoffs, size: str = "0", act: Act = _delete
+) -> AsyncIterator[int]:
+    """Oldest first, giving the count of each commit. Readers find the rows; the writer checks again."""
 
     def find(db: apsw.Connection, among: str) -> list[tuple[int, int]]:
         sql = f"SELECT json_group_array(json_array(rowid, {size})) FROM {table} WHERE {among} AND {condition}"
         found: list[tuple[int, int]] = fetch_json(db, sql, cutoffs)
         return found
 
-    def act_on_some(txn: Transaction, low: int, high: int) -> int:
-        ids = [row_id for row_id, _ in find(txn.db, f"rowid BETWEEN {low} AND {high}")]
+    def act_on_some(txn: Transaction, candidates: list[int]) -> int:
+        ids = [row_id for row_id, _ in find(txn.db, f"rowid IN ({','.join(map(str, candidates))})")]
         act(txn, table, ids)
         return len(ids)
 
-    count = 0
     async for low, high in windows_up(store, table):
-        batch: list[int] = []
-        batch_bytes = 0
-        found = await store.read(find, f"rowid BETWEEN {low} AND {high}")
-        for row_id, row_bytes in found:
-            batch.append(row_id)
-            batch_bytes += row_bytes
-            if len(batch) == BATCH_ROWS or batch_bytes >= BATCH_BYTES or row_id == found[-1][0]:
-                count += await store.write(act_on_some, batch[0], batch[-1])
-                batch, batch_bytes = [], 0
-    return count
+        for batch in in_batches(await store.read(find, f"rowid BETWEEN {low} AND {high}")):
+            yield await store.write(act_on_some, batch)
 
 
-def _return_free_pages(txn: Transaction) -> bool:
-    """Shrink the file a little, unless new deliveries will soon fill its free pages anyway."""
-    if txn.db.pragma("freelist_count") <= max(FREE_PAGES_KEPT, txn.db.pragma("page_count") // 4):
-        return False
+def in_batches(ids_and_sizes: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    batch_bytes = 0
+    for row_id, size in ids_and_sizes:
+        batch.append(row_id)
+        batch_bytes += size
+        if len(batch) == BATCH_ROWS or batch_bytes >= BATCH_BYTES:
+            yield batch
+            batch, batch_bytes = [], 0
+    if batch:
+        yield batch
+
+
+def remove_finished(store: Store) -> AsyncIterator[int]:
+    """Remove finished deliveries before their time, for as long as the caller goes on. Dead letters stay."""
+    return sweep_in_steps(store, "deliveries", _FINISHED_DELIVERY, {}, size="size")
+
+
+def return_free_pages(txn: Transaction) -> bool:
+    """Give some free pages back to the disk, as of the next checkpoint. False if there were none to give."""
+    before = txn.db.pragma("freelist_count")
     txn.db.execute(f"PRAGMA incremental_vacuum({PAGES_RETURNED_PER_COMMIT})").fetchall()
-    return bool(txn.db.pragma("auto_vacuum"))
+    return bool(txn.db.pragma("freelist_count") < before)
+
+
+def _shrink_if_roomy(txn: Transaction) -> bool:
+    # New deliveries will soon fill a few free pages anyway.
+    is_roomy = txn.db.pragma("freelist_count") > max(FREE_PAGES_KEPT, txn.db.pragma("page_count") // 4)
+    return is_roomy and return_free_pages(txn)

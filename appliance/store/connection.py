@@ -1,10 +1,13 @@
 """The one place that opens the database. Only apsw may: a second copy of SQLite would break its locks."""
 
+from contextlib import closing
 from pathlib import Path
 
 import apsw
 
 from appliance.model.errors import UserError
+from appliance.store.migrate import refuse_if_newer
+from appliance.store.spare import release_spare_if_full
 
 # Earlier versions can lose a write that races another connection's checkpoint.
 OLDEST_SAFE_SQLITE = 3_051_003
@@ -12,9 +15,28 @@ BUSY_MILLISECONDS = 250
 WAL_KEPT_BYTES = 64 * 2**20
 
 
+def database_files(path: Path) -> list[Path]:
+    """Those that exist of the database, its log and the log's index."""
+    return [file for ending in ("", "-wal", "-shm") if (file := Path(f"{path}{ending}")).exists()]
+
+
+def stored_format(path: Path) -> int:
+    """Zero if there is no database yet. It only reads, because even closing a writer changes the file."""
+    if not path.exists():
+        return 0
+    release_spare_if_full(path.parent)
+    try:
+        with closing(open_reader(path)) as db:
+            version: int = db.pragma("user_version")
+    except apsw.Error as error:
+        raise UserError(f"cannot open {path}: {error}") from None
+    return version
+
+
 def open_writer(path: Path) -> apsw.Connection:
     if apsw.SQLITE_VERSION_NUMBER < OLDEST_SAFE_SQLITE:
         raise UserError(f"SQLite {apsw.sqlite_lib_version()} can lose writes; install apsw 3.51.3 or newer")
+    refuse_if_newer(path, stored_format(path))
     if not path.exists():
         path.touch(mode=0o600)
     # Multi-row inserts make a statement per row count, so the cache must be roomy.

@@ -1,0 +1,1 @@
+"""Backups of the database, settings and secrets, and bringing one back."""

@@ -1,0 +1,106 @@
+"""Making room when the disk runs low, so that it need not come to refusing deliveries."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import apsw
+import structlog
+
+from appliance.inbox.disk import Room
+from appliance.inbox.inbox import Inbox
+from appliance.inbox.retention import remove_finished, return_free_pages
+from appliance.metrics import Metrics
+from appliance.model.errors import StoreUnavailable
+from appliance.model.text import counted
+from appliance.model.units import HOUR, spell_size
+from appliance.store.spare import keep_spare, release_spare_if_full
+
+log = structlog.get_logger()
+
+# Others fill the disk too, and tell nobody.
+LOOK_EVERY_SECONDS = 7
+SHORTEST_REST_SECONDS = 0.05
+# Removal keeps the disk just above the mark, so the warning must outlast each success.
+WARN_FOR_SECONDS = HOUR
+# Room is made for this many reserves, so that the next delivery does not start it all again.
+ROOM_WANTED = 1.25
+
+
+class Relief:
+    def __init__(self, inbox: Inbox, metrics: Metrics) -> None:
+        # Run off the loop once no finished delivery is left. Each deletes something, or gives False.
+        self.last_resorts: list[Callable[[], bool]] = []
+        self._inbox = inbox
+        self._store = inbox.store
+        self._disk = inbox.disk
+        self._low_at: float | None = None
+        self._removed = 0
+        self._removed_total = metrics.counter("removed_early", "Finished deliveries removed for lack of disk")
+        self._free = metrics.gauge("disk_free_bytes", "Free space on the data folder's disk")
+        self._free_bytes = 0
+
+    def warning(self) -> str | None:
+        if self._low_at is None:
+            return None
+        return (
+            f"the disk is running low, with {spell_size(self._free_bytes)} free; "
+            f"{counted(self._removed, 'finished delivery was', 'finished deliveries were')} removed early"
+        )
+
+    async def watch(self) -> None:
+        clock = self._inbox.clock
+        while True:
+            began = clock.steady()
+            with suppress(StoreUnavailable):
+                await self.look()
+            # Searching a large backlog in vain takes a while, and is not worth doing without a pause.
+            await clock.sleep(min(max(clock.steady() - began, SHORTEST_REST_SECONDS), LOOK_EVERY_SECONDS))
+            await clock.wait(self._disk.ran_low, LOOK_EVERY_SECONDS)
+            self._disk.ran_low.clear()
+
+    async def look(self) -> None:
+        now = self._inbox.clock.steady()
+        room = await self._room()
+        if room.is_low:
+            if self._low_at is None:
+                log.error("the disk is running low", free=spell_size(room.free))
+            self._low_at = now
+            await self._make_room()
+        else:
+            await asyncio.to_thread(keep_spare, self._disk.folder)
+            if self._low_at is not None and now - self._low_at > WARN_FOR_SECONDS:
+                self._low_at, self._removed = None, 0
+        # A proxy that heeds /healthz sends nothing more, so no delivery would show that all is well again.
+        if self._disk.is_full or self._store.writer.fault:
+            await self._store.write(self._disk.take, 0)
+
+    async def _make_room(self) -> None:
+        await asyncio.to_thread(release_spare_if_full, self._disk.folder)
+        if await self._has_enough():
+            return
+        async for count in remove_finished(self._store):
+            self._removed += count
+            self._removed_total.inc(count)
+            if await self._has_enough():
+                return
+        for free_some in self.last_resorts:
+            while (await self._room()).is_low and await asyncio.to_thread(free_some):
+                pass
+
+    async def _has_enough(self) -> bool:
+        """If the disk itself is short, this first hands it the pages that are free."""
+        while (room := await self._room()).free < room.reserve:
+            # The log then starts over in the space that it has, and the file shrinks.
+            await self._store.writer.submit_chore(
+                lambda db: db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+            )
+            if not room.reusable or not await self._store.write(return_free_pages):
+                break
+        return room.spare >= room.reserve * ROOM_WANTED
+
+    async def _room(self) -> Room:
+        room = await self._store.read(self._disk.measure)
+        self._free_bytes = room.free
+        self._free.set(room.free)
+        return room
