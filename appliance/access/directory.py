@@ -1,6 +1,5 @@
 """Every user and credential, held in memory so that checking a request reads no database."""
 
-import asyncio
 import hashlib
 import secrets
 from collections.abc import Callable
@@ -67,7 +66,7 @@ class Directory:
         self.users: dict[str, User] = {}
         # By the hash of their secrets.
         self.credentials: dict[str, Credential] = {}
-        self.watchers: set[asyncio.Event] = set()
+        self.on_change: list[Callable[[], None]] = []
         self._store = store
 
     async def load(self) -> None:
@@ -99,13 +98,13 @@ class Directory:
         is_live = found and found.kind == kind and (found.expires_at is None or now < found.expires_at)
         return found if is_live else None
 
-    def tell_watchers(self) -> None:
-        for watcher in self.watchers:
-            watcher.set()
+    def announce_change(self) -> None:
+        for listener in self.on_change:
+            listener()
 
     def _adopt(self, snapshot: _Snapshot) -> None:
         self.users, self.credentials = snapshot
-        self.tell_watchers()
+        self.announce_change()
 
 
 def hash_of(secret: str) -> str:

@@ -24,7 +24,6 @@ from appliance.store.rows import json_list
 CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
 # A token's last use is known to within this, so that using one rarely costs a write.
 USE_NOTED_EVERY_SECONDS = HOUR
-EXPIRY_CHECK_SECONDS = 60
 
 
 def cookie_name(request: web.BaseRequest, purpose: str = "session") -> str:
@@ -35,6 +34,8 @@ def cookie_name(request: web.BaseRequest, purpose: str = "session") -> str:
 
 class Gate:
     def __init__(self, directory: Directory, current: CurrentSettings, clock: Clock) -> None:
+        # Each is called once somebody's access may have changed.
+        self.on_change = directory.on_change
         self._directory = directory
         self._current = current
         self._clock = clock
@@ -43,10 +44,9 @@ class Gate:
         file = current.folder.admin_token
         written = file.read_text(errors="replace").strip() if file.exists() else ""
         self._admin_hash = hash_of(written or self._write_admin_token())
-        current.follow(lambda settings: directory.tell_watchers())
 
     async def caller_of(self, request: web.BaseRequest) -> Caller:
-        caller, _ = self._identify(request)
+        caller = self._identify(request)
         # A browser sends its cookie with whatever another site asks of it.
         is_change = request.method not in (hdrs.METH_GET, hdrs.METH_HEAD)
         if caller.csrf_token and (is_change or hdrs.UPGRADE in request.headers):
@@ -65,22 +65,9 @@ class Gate:
                 "this request came from another site; behind a proxy, set admin_url under [server]"
             )
 
-    async def access_changed(self, request: web.BaseRequest, caller: Caller) -> None:
-        """Return once the request's credential has ended, or gives other rights than it did."""
-        changed = asyncio.Event()
-        self._directory.watchers.add(changed)
-        try:
-            with suppress(Unauthenticated):
-                while (now := self._identify(request))[0] == caller:
-                    changed.clear()
-                    expires = now[1] is not None and now[1].expires_at is not None
-                    await self._clock.wait(changed, EXPIRY_CHECK_SECONDS if expires else None)
-        finally:
-            self._directory.watchers.remove(changed)
-
     async def rotate_admin_token(self) -> None:
         self._admin_hash = hash_of(await asyncio.to_thread(self._write_admin_token))
-        self._directory.tell_watchers()
+        self._directory.announce_change()
 
     async def keep_noting_uses(self) -> None:
         while await self._has_uses.wait():
@@ -94,7 +81,7 @@ class Gate:
         write_whole(self._current.folder.admin_token, token + "\n")
         return token
 
-    def _identify(self, request: web.BaseRequest) -> tuple[Caller, Credential | None]:
+    def _identify(self, request: web.BaseRequest) -> Caller:
         scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
         if scheme.lower() == "bearer" and token.strip():
             return self._by_token(token.strip())
@@ -104,11 +91,11 @@ class Gate:
         session = self._directory.credential("session", secret, self._clock.now())
         if session is None:
             raise Unauthenticated("this sign-in has ended; sign in again")
-        return replace(self._owner(session), csrf_token=hash_of(f"csrf {secret}")), session
+        return replace(self._owner(session), csrf_token=hash_of(f"csrf {secret}"))
 
-    def _by_token(self, secret: str) -> tuple[Caller, Credential | None]:
+    def _by_token(self, secret: str) -> Caller:
         if hmac.compare_digest(hash_of(secret), self._admin_hash):
-            return ADMIN_TOKEN, None
+            return ADMIN_TOKEN
         now = self._clock.now()
         token = self._directory.credential("token", secret, now)
         if token is None or token.scope is None:
@@ -117,7 +104,7 @@ class Gate:
             token.used_at = now
             self._used.add(token.id)
             self._has_uses.set()
-        return caller_for_token(token.scope, self._owner(token), self._current.settings), token
+        return caller_for_token(token.scope, self._owner(token), self._current.settings)
 
     def _owner(self, credential: Credential) -> Caller:
         if credential.user is None:
