@@ -1,7 +1,13 @@
-"""Connecting activity."""
+"""The built-in route that keeps the state of CI and pull requests."""
 
+from appliance.activity.applying import ROUTE, Activity, scopes
+from appliance.api.activity import endpoints
+from appliance.inbox.routing import BuiltInRoute
 from appliance.wiring.core import Core
 
 
 async def wire(core: Core) -> None:
-    pass
+    activity = core.parts.add(Activity(core.inbox))
+    core.inbox.add_built_in(BuiltInRoute(ROUTE, scopes, takes_recovered=True))
+    core.workers.serve_batches(ROUTE, activity.apply)
+    core.api.add(endpoints)

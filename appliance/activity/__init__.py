@@ -1,0 +1,1 @@
+"""The state of CI and pull requests, kept from the events about them."""
