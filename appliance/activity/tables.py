@@ -38,7 +38,8 @@ class Table(Generic[Kind]):
         self._upsert = f"""INSERT INTO {name} (repository, version, {", ".join(columns)}) {{rows}}
             ON CONFLICT DO UPDATE SET {", ".join(changing)}"""
         matching = (f"item.{column} = value ->> {place}" for place, column in enumerate(("repository", *key)))
-        self._versions = f"""SELECT json_group_array(iif(version IS NULL, NULL, json_array(item.rowid, version)))
+        self._versions = f"""SELECT
+            json_group_array(iif(version IS NULL, NULL, json_array(item.rowid, version)))
             FROM json_each(?) LEFT JOIN {name} AS item ON {" AND ".join(matching)}"""
 
     def key_of(self, repository: int, item: Kind) -> Key:

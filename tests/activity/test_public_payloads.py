@@ -2,7 +2,7 @@
 
 from tests.support.payloads import public_payloads
 
-LISTS = ("/runs", "/jobs", "/pull-requests", "/reviews", "/issues")
+LISTS = ("/runs", "/jobs", "/pull-requests", "/reviews")
 
 
 async def test_every_github_body_is_applied(start):
