@@ -15,6 +15,10 @@ def check(*, json: Json = False, where: Local = LOCAL) -> None:
         f"routes.{name}: {route.command[0]} is not a program that can be run"
         for name, route in settings.routes.items()
         if route.command and not shutil.which(route.program(file.parent), path=(route.env or {}).get("PATH"))
+    ] + [
+        f"routes.{name}: cwd {route.cwd} is not a folder"
+        for name, route in settings.routes.items()
+        if route.cwd and not route.cwd.is_dir()
     ]
     named = {kind: list(getattr(settings, kind)) for kind in ("sources", "workspaces", "routes", "alerts")}
     if json:

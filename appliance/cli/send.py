@@ -15,7 +15,9 @@ from appliance.cli.options import LOCAL, Local
 from appliance.cli.output import say
 from appliance.config.load import load_settings
 from appliance.config.suggest import unknown
+from appliance.config.values import WebUrl
 from appliance.model.errors import UserError
+from appliance.model.text import one_line
 
 
 def send(
@@ -35,7 +37,7 @@ def send(
     file
         The body, or - for standard input.
     event
-        The event's name, where the sender gives it in a header.
+        The event's name. With a file, only for senders that give it in a header.
     url
         Where to post, if not to the server on this machine.
     """
@@ -52,14 +54,16 @@ def send(
     provider, now = sources[source].sender(), time.time()
     sample = provider.sample(event, body, now)
     headers = sample.headers | provider.sign(CIMultiDict(sample.headers), sample.body, now)
-    status, answer = exchange(
-        Request(url or f"{running_url(folder, 'public')}/hooks/{source}", sample.body, headers, method="POST")
-    )
+    try:
+        target = WebUrl.parse(url) if url else f"{running_url(folder, 'public')}/hooks/{source}"
+        status, answer = exchange(Request(target, sample.body, headers, method="POST"))
+    except ValueError as error:
+        raise UserError(f"cannot make that request: {error}") from None
     if status >= 300:
         raise UserError(f"refused with {status}: {message_of(status, answer)}")
     stored = json.loads(answer) if answer.startswith(b'{"message":"ok","id"') else None
     if not stored:
-        say(f"Answered with {status}.")
+        say(f"Answered with {status}" + (f": {one_line(answer.decode(errors='replace'))}" if answer else "."))
     else:
         fate = "A repeat of" if stored["duplicate"] else "Stored as"
         say(f"{fate} delivery {stored['id']}. See it with: hookstead deliveries show {stored['id']}")

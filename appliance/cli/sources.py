@@ -15,6 +15,7 @@ from appliance.cli.client import Client, NotRunning
 from appliance.cli.options import LOCAL, Json, Local
 from appliance.cli.output import print_json, print_table, say
 from appliance.config import edit
+from appliance.config.folder import write_whole
 from appliance.config.load import load_settings
 from appliance.config.settings import Settings
 from appliance.config.starter import write_starter_settings
@@ -74,11 +75,21 @@ def add(
         raise UserError(f"{unknown('provider', kind, PROVIDERS)} (--provider names it)")
     options = dict(_read_option(written) for written in option or ())
     folder = where.folder()
-    if not folder.settings_file.exists():
+    is_first = not folder.settings_file.exists()
+    if is_first:
         folder.create()
         write_starter_settings(folder)
     secret = _choose_secret(kind, secret_file)
-    settings = edit_and_reload(where, lambda draft: edit.add_source(draft, name, kind, secret, **options))
+
+    def change(draft: edit.Draft) -> None:
+        if is_first and name in draft.tables("sources"):
+            # The starter settings have one of this name, which nobody has used yet.
+            draft.tables("sources")[name].update(provider=kind, **options)
+            write_whole(folder.secrets / name, secret + "\n")
+        else:
+            edit.add_source(draft, name, kind, secret, **options)
+
+    settings = edit_and_reload(where, change)
     say(f"Added source {name}.\n")
     print_instructions(settings, name)
 
@@ -135,13 +146,11 @@ def _choose_secret(provider: str, file: Path | None) -> str:
     if file is not None:
         return (sys.stdin.read() if str(file) == "-" else file.read_text(encoding="utf-8-sig")).strip()
     if not PROVIDERS[provider].accepts_our_secret and sys.stdin.isatty():
-        given = getpass.getpass(
-            f"The signing secret from {PROVIDERS[provider].title} (empty to set it later): "
-        )
+        given = getpass.getpass("The sender's signing secret (empty to set it later): ")
         if given.strip():
             return given.strip()
     if not PROVIDERS[provider].accepts_our_secret:
-        say(f"{PROVIDERS[provider].title} makes the secret. A random one stands in until you set it.")
+        say("The sender makes the secret. A random one stands in until you write that into its file.")
     return edit.new_secret(provider)
 
 
@@ -149,6 +158,8 @@ def _read_option(written: str) -> tuple[str, Any]:
     key, equals, text = written.partition("=")
     if not equals:
         raise UserError(f"--option takes KEY=VALUE, not {written!r}")
+    if key.strip() in ("secret", "provider", "name"):
+        raise UserError("--option is for the other keys; see --provider and --secret-file")
     try:
         return key.strip(), tomlkit.value(text)
     except TOMLKitError:

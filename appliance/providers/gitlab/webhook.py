@@ -86,7 +86,7 @@ class GitLab(Provider):
         return standard_signature.sign(self._signing_keys, message_id, body, now)
 
     def sample(self, event: str | None, body: bytes | None, now: float) -> Sample:
-        kind, _, action = (event or "push").partition(".")
+        kind, _, action = (event or Fields(body or b"").text("object_kind") or "push").partition(".")
         hook = "Job" if kind == "build" else kind.replace("_", " ").title()
         key = str(uuid.uuid4())
         project = {"id": 1, "path_with_namespace": "hookstead/sample", "default_branch": "main"}
