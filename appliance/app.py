@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from appliance.backups.taking import back_up_before_upgrade
 from appliance.config.current import CurrentSettings
 from appliance.config.folder import DataFolder
 from appliance.config.load import load_settings
@@ -43,6 +44,7 @@ async def running(folder: DataFolder, clock: Clock) -> AsyncIterator[tuple[Core,
     async with AsyncExitStack() as closing:
         closing.enter_context(exclusive(folder.lock))
         current = CurrentSettings(folder, await asyncio.to_thread(load_settings, folder.settings_file), clock)
+        await back_up_before_upgrade(folder, current.settings, clock)
         store = await Store.open(folder.database, clock)
         closing.push_async_callback(store.close)
         core = Core(current, store, clock, closing)

@@ -57,7 +57,7 @@ class Scheduler:
     def set(self, job: Job) -> None:
         """Add a job before `run`, or change one at any time."""
         slot = self._slots.setdefault(job.name, _Slot(job, JobStatus(name=job.name), asked=job.at_start))
-        slot.job, slot.status.every_seconds = job, job.every_seconds
+        slot.job, slot.status.every_seconds = job, float(job.every_seconds)
         slot.signal.set()
         self._metrics.job_failures.labels(job.name)
 
@@ -77,7 +77,7 @@ class Scheduler:
     async def run(self) -> None:
         for last in await self._store.read(_last_runs):
             if (slot := self._slots.get(last.name)) and last.started_at:
-                last.every_seconds = slot.job.every_seconds
+                last.every_seconds = slot.status.every_seconds
                 slot.status, slot.last_start = last, min(last.started_at.timestamp(), self._clock.steady())
                 if last.succeeded_at:
                     self._metrics.job_last_success.labels(last.name).set(last.succeeded_at.timestamp())
