@@ -64,12 +64,7 @@ class Overview:
         stored = await store.read(source_counts)
         if sight.workspaces is not None:
             stored = await store.read(count_seen, sight, stored)
-        seen, is_whole = sight.sources(settings.sources), sight.workspaces is None
-        notices = list(self._route_notices(routes))
-        if is_whole:
-            notices += self._instance_notices()
-            for check in self.checks:
-                notices += await check()
+        seen = sight.sources(settings.sources)
         sources = []
         for name, source in settings.sources.items():
             if seen is None or name in seen:
@@ -88,10 +83,18 @@ class Overview:
             ),
             sources=sources,
             routes=routes,
-            jobs=self._scheduler.statuses() if is_whole else [],
+            jobs=self._scheduler.statuses() if sight.workspaces is None else [],
             database_bytes=sum(store.file_sizes()),
-            notices=sorted(notices, key=lambda notice: notice.level != "problem"),
+            notices=await self.notices(sight, routes),
         )
+
+    async def notices(self, sight: Sight, routes: list[Backlog]) -> list[Notice]:
+        notices = list(self._route_notices(routes))
+        if sight.workspaces is None:
+            notices += self._instance_notices()
+            for check in self.checks:
+                notices += await check()
+        return sorted(notices, key=lambda notice: notice.level != "problem")
 
     def _route_notices(self, routes: list[Backlog]) -> Iterator[Notice]:
         for one in routes:

@@ -53,7 +53,7 @@ class Settings(Section):
         for name, alert in self.alerts.items():
             if alert.workspace is not None:
                 self._check_workspace(f"alerts.{name}", alert.workspace)
-        if self.reviews and not self.model:
+        if self.reviews and not (self.model and self.model.name):
             raise ValueError("reviews: a [model] table is needed, with the server's url and the model's name")
 
     def workspace_of(self, route: Route) -> str:
