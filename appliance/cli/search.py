@@ -1,5 +1,6 @@
 """`hookstead search`"""
 
+from json import loads
 from typing import Any
 
 from appliance.cli.client import Client
@@ -33,9 +34,8 @@ def search(
     if not words:
         _list_repositories(list(client.items("/code/repositories", 10_000, workspace=workspace)), json)
         return
-    found = client.get(
-        "/code/search", q=" ".join(words), resource=resource, path=path, workspace=workspace, limit=limit
-    )
+    filters = {"resource": resource, "path": path, "workspace": workspace}
+    found = loads(client.request("GET", "/code/search", {"q": " ".join(words), "limit": limit, **filters}))
     if json:
         print_json(found)
         return

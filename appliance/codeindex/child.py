@@ -22,15 +22,18 @@ MOST_MEMORY_BYTES = 2 * GIB
 def main() -> None:
     _give_way()
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
+    sys.stdout.buffer.write(msgspec.json.encode(carry_out(order)))
+
+
+def carry_out(order: Order) -> Report:
     try:
-        report = index(order)
+        return _index(order)
     except CannotIndex as error:
-        report = error.report
+        return error.report
     except MemoryError:
-        report = Report("hopeless", f"indexing it takes more than {spell_size(MOST_MEMORY_BYTES)} of memory")
+        return Report("hopeless", f"indexing it takes more than {spell_size(MOST_MEMORY_BYTES)} of memory")
     except apsw.FullError:
-        report = Report("failed", "the disk has no room for its index")
-    sys.stdout.buffer.write(msgspec.json.encode(report))
+        return Report("failed", "the disk has no room for its index")
 
 
 def _give_way() -> None:
@@ -44,7 +47,7 @@ def _give_way() -> None:
         Path("/proc/self/autogroup").write_text("19")
 
 
-def index(order: Order) -> Report:
+def _index(order: Order) -> Report:
     with writing(Path(order.index_file)) as db:
         # The pack, the log and the file itself each take a share of the room.
         db.pragma("max_page_count", db.pragma("page_count") + order.room_bytes // 4 // db.pragma("page_size"))

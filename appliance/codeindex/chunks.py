@@ -33,7 +33,8 @@ _CODE_DEFINITION = re.compile(
             r"(?:[\w*]+ )+\**(\w+)\([^;]*[),]$",
             r"(?:export const |#define )(\w+)",
             r"([A-Z][A-Z\d_]{2,})(?:: [^=]+)? = ",
-            r'(?i:create (?:or replace |virtual )?(?:table|view|trigger|function) (?:if not exists )?)"?(\w+)',
+            r"(?i:create (?:or replace |virtual )?(?:table|view|trigger|function)"
+            r' (?:if not exists )?)"?(\w+)',
         )
     )
 )

@@ -1,4 +1,4 @@
-"""The index's own SQLite file. All that it holds can be fetched again, so it is never migrated or repaired."""
+"""The index's own SQLite file. It can be rebuilt, so it is never migrated or repaired."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

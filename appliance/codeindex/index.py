@@ -11,6 +11,7 @@ from appliance.codeindex.database import (
     DAMAGED,
     FILE_NAME,
     chunk_ids,
+    discard,
     is_usable,
     reading,
     repository_of,
@@ -27,6 +28,7 @@ from appliance.model.errors import StoreUnavailable, UserError
 from appliance.model.paging import Page, PageQuery, is_id
 from appliance.model.scope import Sight
 from appliance.store.filters import Where
+from appliance.store.rows import fetch_all
 
 T = TypeVar("T")
 
@@ -44,10 +46,11 @@ class _Repository(NamedTuple):
 
 
 class CodeIndex:
-    def __init__(self, current: CurrentSettings, server: ModelServer) -> None:
+    def __init__(self, current: CurrentSettings, server: ModelServer, rebuild: Callable[[], object]) -> None:
         self.file = current.folder.path / FILE_NAME
         self._current = current
         self._server = server
+        self._rebuild = rebuild
 
     async def search(self, sight: Sight, query: CodeQuery) -> CodeHits:
         """The best hits first."""
@@ -56,7 +59,7 @@ class CodeIndex:
         if not question_words(query.q):
             raise UserError("q: give a word or an identifier to search for")
         where = Where().covered_by(sight).globs("resource", [query.resource] if query.resource else None)
-        searched = await self.read(lambda db: _repositories(db, where), [])
+        searched: list[_Repository] = await self.read(lambda db: _repositories(db, where), [])
         if not searched:
             which = f"no repository that fits {query.resource}" if query.resource else "no repository"
             return CodeHits([], note=f"{which} is indexed; name some under [index] in the settings")
@@ -86,7 +89,9 @@ class CodeIndex:
         try:
             return await asyncio.to_thread(run)
         except DAMAGED:
-            raise UserError(f"the code index is damaged; delete {self.file} to have it rebuilt") from None
+            await asyncio.to_thread(discard, self.file)
+            self._rebuild()
+            raise StoreUnavailable("the code index was damaged, and is being rebuilt") from None
         except (apsw.BusyError, apsw.CantOpenError, apsw.IOError) as error:
             raise StoreUnavailable(f"cannot read the code index: {error}") from None
 
@@ -145,12 +150,13 @@ def _hit(repository: _Repository, found: Found, asked: set[str]) -> CodeHit:
 
 def _summaries(db: apsw.Connection, where: Where, limit: int) -> Page[IndexedRepository]:
     sql = f"SELECT id, source, resource, commit_id, indexed_at FROM repositories WHERE {where}"
-    rows = db.execute(f"{sql} ORDER BY id DESC LIMIT {limit + 1}", where.values).fetchall()
+    rows = fetch_all(db, f"{sql} ORDER BY id DESC LIMIT {limit + 1}", where.values)
     summaries = []
     for repository_id, source, resource, commit_id, indexed_at in rows[:limit]:
         skipped = dict(
             db.execute(
-                "SELECT skipped, count(*) FROM entries WHERE repository_id = ? AND path NOT LIKE '%/' GROUP BY 1",
+                """SELECT skipped, count(*) FROM entries
+                WHERE repository_id = ? AND path NOT LIKE '%/' GROUP BY skipped""",
                 (repository_id,),
             )
         )

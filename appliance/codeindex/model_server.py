@@ -1,11 +1,11 @@
 """Talking to an OpenAI-compatible server."""
 
 import asyncio
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import aiohttp
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from yarl import URL
 
 from appliance.config.sections.model import Model
@@ -18,6 +18,8 @@ from appliance.model.text import one_line
 from appliance.model.units import MIB, spell_duration, spell_size
 
 T = TypeVar("T")
+
+_Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 CONNECT_SECONDS = 10
 LARGEST_REPLY_BYTES = 16 * MIB
@@ -45,8 +47,8 @@ class _Embedding(Struct):
 
 
 class Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    prompt_tokens: _Count | None = None
+    completion_tokens: _Count | None = None
 
 
 class _Embeddings(Struct):
@@ -77,7 +79,7 @@ class ModelServer:
         key = model.embeddings_key or (model.key if url.origin() == URL(model.url).origin() else None)
         request = {"model": model.embeddings, "input": texts}
         reply = await self._post(url / "embeddings", key, request, _EMBEDDINGS, seconds)
-        self.tokens.labels("embedding").inc(max((reply.usage and reply.usage.prompt_tokens) or 0, 0))
+        self.tokens.labels("embedding").inc((reply.usage or Usage()).prompt_tokens or 0)
         if len(reply.data) != len(texts) or not all(one.embedding for one in reply.data):
             raise ModelError("failed", f"the model server gave no vector for some of {len(texts)} texts")
         return [one.embedding for one in sorted(reply.data, key=lambda one: one.index)]

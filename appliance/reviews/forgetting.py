@@ -24,7 +24,8 @@ async def forget_person(store: Store, source: str, user_id: str) -> int:
     """Runs on their pull requests go, since those quote their words and code. Others forget who asked."""
 
     def forget_requests(txn: Transaction) -> int:
-        sql = "UPDATE review_runs SET requester_id = NULL, requester = NULL WHERE source = ? AND requester_id = ?"
+        sql = """UPDATE review_runs SET requester_id = NULL, requester = NULL
+            WHERE source = ? AND requester_id = ?"""
         txn.db.execute(sql, (source, user_id))
         return txn.db.changes()
 

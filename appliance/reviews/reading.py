@@ -15,7 +15,8 @@ from appliance.reviews.views import Result, ReviewRun, ReviewRunDetail, RunState
 from appliance.store.filters import Where
 from appliance.store.rows import fetch_all
 
-# An open run takes its state from its task, so the two cannot disagree, whoever drops or replays that.
+# An open run takes its state from its task, so the two cannot disagree, whoever drops that.
+# A replay gives the task a new id, so one that is still to end is found by its lane.
 RUNS_AS_SHOWN = """(
     SELECT run.id, source, resource, number, title, author, head_sha, trigger, requester,
         CASE
@@ -25,10 +26,14 @@ RUNS_AS_SHOWN = """(
             ELSE 'failed'
         END AS state,
         iif(run.state = 'open', coalesce(task.reason, run.reason), run.reason) AS reason,
-        task_id, model, calls, prompt_tokens, completion_tokens,
+        coalesce(task.id, task_id) AS task_id, model, calls, prompt_tokens, completion_tokens,
         (SELECT count(*) FROM json_each(result, '$.findings') WHERE value ->> 'dropped' IS NULL) AS comments,
-        url, run.created_at, coalesce(run.ended_at, task.ended_at) AS ended_at, result, pull
-    FROM review_runs AS run LEFT JOIN tasks AS task ON task.id = task_id
+        url, run.created_at, coalesce(run.ended_at, task.ended_at) AS ended_at, result, pull, marker
+    FROM review_runs AS run LEFT JOIN tasks AS task ON task.id = iif(run.state = 'open', coalesce((
+        SELECT min(id) FROM tasks
+        WHERE route = 'review-runs' AND workspace = '' AND lane = pull AND ended_at IS NULL
+            AND payload = CAST(run.id AS BLOB)
+    ), task_id))
 )"""
 _COLUMNS = ", ".join(ReviewRun.__struct_fields__)
 
@@ -66,7 +71,9 @@ async def show_run(inbox: Inbox, sight: Sight, run_id: str) -> ReviewRunDetail:
 
 async def token_use(inbox: Inbox) -> TokenUse:
     reviews = inbox.current.settings.reviews
-    return TokenUse(await inbox.store.read(tokens_spent, inbox.clock.now()), reviews and reviews.daily_tokens)
+    return TokenUse(
+        await inbox.store.read(tokens_spent, inbox.clock.now()), reviews.daily_tokens if reviews else None
+    )
 
 
 def tokens_spent(db: apsw.Connection, now: float) -> int:

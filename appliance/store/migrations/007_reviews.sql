@@ -45,3 +45,16 @@ CREATE TABLE review_tokens (
     day INTEGER PRIMARY KEY,
     tokens INTEGER NOT NULL
 ) STRICT;
+
+-- The repositories that belong in the code index. The index itself is another file, rebuilt from this list.
+CREATE TABLE code_repositories (
+    source TEXT NOT NULL,
+    key TEXT NOT NULL,
+    resource TEXT NOT NULL,
+    installation_id INTEGER,
+    clone_url TEXT,
+    -- 'repository' or 'installation', once that is gone. The row stays, so that a late push starts nothing.
+    removed TEXT,
+    changed_at REAL NOT NULL,
+    PRIMARY KEY (source, key)
+) STRICT, WITHOUT ROWID;
