@@ -101,6 +101,7 @@ class Load:
         async with self._http:
             if failure:
                 self._senders.cancel()
+                await asyncio.gather(self._senders, return_exceptions=True)
             else:
                 await self.stop()
 
@@ -144,13 +145,16 @@ class Load:
         return await eventually(refusals)
 
     def assert_all_answered(self, within_seconds=2.2):
-        assert {answer.status for answer in self.answers} == {202}
-        assert max(answer.seconds for answer in self.answers) < within_seconds
+        amiss = [
+            answer for answer in self.answers if answer.status != 202 or answer.seconds >= within_seconds
+        ]
+        assert self.answers and not amiss, amiss[:10]
 
     async def assert_stored_once(self, others=0):
         stored = await stored_ids(self.process)
-        assert set(self.acknowledged) <= set(stored)
-        assert len(stored) == len(self.acknowledged) + others
+        lost = set(self.acknowledged) - set(stored)
+        assert not lost, f"{len(lost)} acknowledged deliveries are not stored"
+        assert len(stored) == len(self.acknowledged) + others, "a delivery is stored twice, or unacknowledged"
 
     async def assert_forwarded_in_order(self, destination):
         """At least once: after a crash, a delivery may come again, but never after its successor."""
