@@ -5,23 +5,29 @@ import gc
 import logging
 import resource
 import signal
+import sys
+from contextlib import suppress
 
 import structlog
 import uvloop
 
 from appliance import __version__
+from appliance.access.accounts import Accounts
 from appliance.app import running
 from appliance.cli.options import LOCAL, Local
 from appliance.cli.output import say
 from appliance.cli.signals import stop_requests
 from appliance.cli.sources import print_instructions
+from appliance.cli.users import print_sign_in_link
 from appliance.config.folder import DataFolder
 from appliance.config.starter import write_starter_settings
 from appliance.host.notify import feed_watchdog, notify
 from appliance.logs import logging_to_stderr
 from appliance.model.clock import Clock
+from appliance.model.errors import StoreUnavailable
 from appliance.model.text import one_line
 from appliance.wiring.core import Core
+from appliance.wiring.listeners import Urls
 
 log = structlog.get_logger()
 
@@ -61,6 +67,7 @@ async def _serve(folder: DataFolder, is_first_start: bool) -> None:
         log.info("ready", version=__version__, **listeners, data=str(folder.path))
         if is_first_start:
             _welcome(core)
+        await _invite(core, urls, is_first_start)
         chores = [
             asyncio.create_task(one) for one in (_reload_when_asked(core, reload_asked), feed_watchdog())
         ]
@@ -90,6 +97,17 @@ async def _reload_when_asked(core: Core, asked: asyncio.Event) -> None:
 def _summary(core: Core) -> str:
     error = core.current.error
     return one_line(f"Receiving with the old settings: {error}") if error else "Receiving"
+
+
+async def _invite(core: Core, urls: Urls, is_first_start: bool) -> None:
+    accounts = core.parts[Accounts]
+    # Output that is not a terminal is usually a log, where the link must not go.
+    if sys.stdout.isatty() and not accounts.has_been_signed_in_to():
+        base = (core.current.settings.server.admin_url or urls.admin).rstrip("/")
+        with suppress(StoreUnavailable):
+            print_sign_in_link(base + await accounts.sign_in_link(), urls.admin)
+    elif is_first_start:
+        say("Run `hookstead user link` to sign in to the console.")
 
 
 def _welcome(core: Core) -> None:

@@ -8,7 +8,7 @@ from appliance.config.folder import SYSTEM_DATA, DataFolder
 USER = "hookstead"
 SERVICE, SOCKET, LISTEN_TEMPLATE = "hookstead.service", "hookstead.socket", "hookstead-listen@.service"
 # Folders that the hardened service cannot see into.
-HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+HIDDEN = tuple(map(Path, ("/home", "/root", "/run/user", "/tmp", "/var/tmp")))
 
 
 @dataclass(frozen=True)

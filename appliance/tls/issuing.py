@@ -3,25 +3,25 @@
 from collections.abc import MutableMapping
 from pathlib import Path
 
-import josepy
 import requests
 from acme import challenges, client, crypto_util, errors, messages
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from josepy.jwa import ES256
+from josepy.jwk import JWKEC
 
 from appliance import __version__
 from appliance.config.folder import write_whole
 from appliance.config.sections.tls import Tls
 from appliance.model.errors import UserError
 
-_DNS = "give {domain} an A or AAAA record with this machine's public address, and wait for it to spread"
 _OTHER_SERVER = (
     "another server answers for {domain} on port 80; check that its A and AAAA records both point at "
     "this machine, and that no proxy stands in front"
 )
 # By the kinds of problem in RFC 8555, section 6.7.
 _ADVICE = {
-    "dns": _DNS,
+    "dns": "give {domain} an A or AAAA record with this machine's public address, and let it spread",
     "connection": "the authority could not reach {domain} on port 80; open ports 80 and 443 in this "
     "machine's firewall and in your provider's, and check that the domain points at this machine",
     "unauthorized": _OTHER_SERVER,
@@ -56,8 +56,8 @@ def _sign_in(tls: Tls, key_file: Path) -> client.ClientV2:
     if not key_file.exists():
         write_whole(key_file, _new_key())
     network = client.ClientNetwork(
-        josepy.JWKEC.load(key_file.read_bytes()),
-        alg=josepy.ES256,
+        JWKEC.load(key_file.read_bytes()),
+        alg=ES256,
         verify_ssl=str(tls.acme_ca) if tls.acme_ca else True,  # type: ignore[arg-type]
         user_agent=f"Hookstead/{__version__}",
     )
@@ -101,5 +101,7 @@ def _explain(error: Exception, tls: Tls) -> str:
             return f"no usable answer from {tls.acme_directory}; can this machine reach it? ({error})"
         case _:
             return str(error)
-    advice = _ADVICE.get(problem.code or "", "the authority refused")
+    # Some authorities count a failed look-up as a failed connection.
+    kind = "dns" if "could not resolve" in str(problem.detail).lower() else problem.code
+    advice = _ADVICE.get(kind or "", "the authority refused")
     return f"{advice.format(domain=tls.domain)} (it said: {problem.detail})"

@@ -15,7 +15,7 @@ def inherited() -> dict[int, socket.socket]:
     """The sockets of a socket unit, by port. They can be taken only once."""
     if os.environ.pop("LISTEN_PID", None) != str(os.getpid()):
         return {}
-    found = {}
+    found: dict[int, socket.socket] = {}
     for place in range(int(os.environ.pop("LISTEN_FDS", 0))):
         one = socket.socket(fileno=FIRST_INHERITED_DESCRIPTOR + place)
         if one.family not in (socket.AF_INET, socket.AF_INET6) or one.type != socket.SOCK_STREAM:
