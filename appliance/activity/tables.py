@@ -18,6 +18,10 @@ Key = tuple[Any, ...]
 
 _pack = msgspec.msgpack.Encoder().encode
 _to_json = msgspec.json.Encoder().encode
+# For `jobs AS item`. Only GitHub's jobs name their workflow; the others' runs do.
+JOB_WORKFLOW = """coalesce(item.workflow, (
+    SELECT workflow FROM runs WHERE id = item.run_id AND +repository = item.repository ORDER BY attempt
+))"""
 _SELECTED = {"labels": "json(labels)", "steps": "hex(steps)"}
 
 
@@ -32,7 +36,8 @@ class Table(Generic[Kind]):
         self._times = [place for place, column in enumerate(columns) if column.endswith("_at")]
         self._labels = columns.index("labels") if "labels" in columns else None
         self._has_steps = columns[-1] == "steps"
-        selected = (f"'{column}', {_SELECTED.get(column, f'item.{column}')}" for column in columns)
+        special = _SELECTED | ({"workflow": JOB_WORKFLOW} if kind is Job else {})
+        selected = (f"'{column}', {special.get(column, f'item.{column}')}" for column in columns)
         self._as_json = f"json_object('source', source, 'resource', resource, {', '.join(selected)})"
         changing = (f"{column} = excluded.{column}" for column in ("version", *columns) if column not in key)
         self._upsert = f"""INSERT INTO {name} (repository, version, {", ".join(columns)}) {{rows}}

@@ -1,8 +1,11 @@
 """CI runs, pull requests and the figures on them."""
 
 from appliance.activity import lists
+from appliance.activity.figures import Insights
+from appliance.activity.insights import InsightQuery, insights
 from appliance.activity.lists import IssueQuery, JobQuery, PullRequestQuery, ReviewQuery, RunQuery
 from appliance.api.endpoints import Endpoints
+from appliance.inbox.inbox import Inbox
 from appliance.model.activity import Issue, Job, PullRequest, Review, Run
 from appliance.model.paging import Page
 from appliance.model.scope import Sight
@@ -39,3 +42,12 @@ async def reviews(store: Store, sight: Sight, query: ReviewQuery) -> Page[Review
 async def issues(store: Store, sight: Sight, query: IssueQuery) -> Page[Issue]:
     """List issues, the last to change first."""
     return await store.read(lists.list_issues, sight, query)
+
+
+@endpoints.get("/insights", needs="guest")
+async def figures(inbox: Inbox, sight: Sight, query: InsightQuery) -> Insights:
+    """Give figures on CI and pull requests: in all, over time, and by repository, workflow or branch.
+
+    `since` and `until` take a time or an age such as `7d`. A figure with no data is null.
+    """
+    return await insights(inbox.store, sight, query, inbox.clock.now())

@@ -107,6 +107,13 @@ class RetriedInPlace(Run):
         return 0, *super().rank()[1:]
 
 
+class UntimedRun(Run):
+    """A run whose events carry no time until it starts, so that only its status can order them."""
+
+    def rank(self) -> Rank:
+        return _PROGRESS.get(self.status, 0), self.updated_at, 0
+
+
 class Step(Struct, gc=False):
     number: int | None = None
     name: str | None = None
