@@ -42,8 +42,8 @@ class Attempted(Struct):
 
 class Alerts:
     def __init__(self, inbox: Inbox) -> None:
-        # For a kind, how to bring its message up to date just before sending.
-        self.refreshers: dict[Kind, Callable[[apsw.Connection, Message], Message]] = {}
+        # For a kind, how to bring its message up to date just before sending. None drops it.
+        self.refreshers: dict[Kind, Callable[[apsw.Connection, Message, Channel], Message | None]] = {}
         self._inbox = inbox
         self._store = inbox.store
         self._current = inbox.current
@@ -83,26 +83,27 @@ class Alerts:
 
     async def handle(self, claim: Claim) -> Outcome:
         alert_id = int(claim.payload or 0)
-        alert = await self._store.read(self._load, alert_id)
+        alert = await self._store.read(history.load_waiting, alert_id)
         if alert is None:
             return Outcome("ignored", "the alert was erased")
-        rules = self._current.settings.alerts
-        channel = find_again(rules, alert.rule, alert.place, alert.fingerprint, alert.other_fingerprints)
-        state: State | None
-        if channel is None:
-            state, outcome = "dropped", Outcome("ignored", "its channel is no longer in the settings")
-        else:
-            state, outcome = await self._send(channel, alert.kind, alert.message)
+        state, outcome = await self._deliver(alert)
         outcome.write = lambda txn: history.note_try(
             txn, alert_id, claim.id, alert.message, state, outcome.reason
         )
         return outcome
 
-    def _load(self, db: apsw.Connection, alert_id: int) -> history.Waiting | None:
-        alert = history.load_waiting(db, alert_id)
-        if alert and (refresh := self.refreshers.get(alert.kind)):
-            alert.message = refresh(db, alert.message)
-        return alert
+    async def _deliver(self, alert: history.Waiting) -> tuple[State | None, Outcome]:
+        rules = self._current.settings.alerts
+        channel = find_again(rules, alert.rule, alert.place, alert.fingerprint, alert.other_fingerprints)
+        if channel is None:
+            return "dropped", Outcome("ignored", "its channel is no longer in the settings")
+        if refresh := self.refreshers.get(alert.kind):
+            if (message := await self._store.read(refresh, alert.message, channel)) is None:
+                return "dropped", Outcome(
+                    "ignored", "by what is known now, no rule for this channel takes it"
+                )
+            alert.message = message
+        return await self._send(channel, alert.kind, alert.message)
 
     async def _send(self, channel: Channel, kind: Kind, message: Message) -> tuple[State | None, Outcome]:
         if self._current.settings.alerting.silent:

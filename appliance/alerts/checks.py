@@ -77,12 +77,15 @@ class StoreCheck:
     def __init__(self, inbox: Inbox, metrics: Metrics) -> None:
         self._inbox = inbox
         self._metrics = metrics
-        self._failed = 0.0
+        self._failed = 0
+        self._looked_at = inbox.clock.steady()
 
     async def __call__(self) -> list[Condition]:
         writer = self._inbox.store.writer
-        failed = _verified_requests(self._metrics, "failed").total()
-        newly_failed, self._failed = int(failed - self._failed), failed
+        failed, now = _verified_requests(self._metrics, "failed").total(), self._inbox.clock.steady()
+        # Nobody looks until there is a channel, and what failed long before that is no news.
+        newly_failed = failed - self._failed if now - self._looked_at < HOUR else 0
+        self._failed, self._looked_at = failed, now
         if fault := writer.fault:
             # Only a commit clears the fault, and an idle server makes none.
             with suppress(StoreUnavailable):

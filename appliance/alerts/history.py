@@ -99,10 +99,10 @@ def record_withheld(txn: Transaction, kind: Kind, workspace: str, channel: str, 
 def load_waiting(db: apsw.Connection, alert_id: int) -> Waiting | None:
     # A message's rows have neighbouring ids, so its other rows are found without an index.
     found = db.execute(
-        """SELECT json_array(kind, rule, place, fingerprint, json(message), (
+        """SELECT json_array(kind, rule, place, fingerprint, json(message), json((
             SELECT json_group_array(fingerprint) FROM alerts
             WHERE id BETWEEN a.message_id AND a.id + 1000 AND message_id = a.message_id AND id != a.id
-        )) FROM alerts AS a WHERE id = ?""",
+        ))) FROM alerts AS a WHERE id = ?""",
         (alert_id,),
     ).get
     return msgspec.json.decode(found, type=Waiting) if found else None
@@ -111,11 +111,12 @@ def load_waiting(db: apsw.Connection, alert_id: int) -> Waiting | None:
 def note_try(
     txn: Transaction, alert_id: int, task_id: int, message: Message, state: State | None, reason: str | None
 ) -> None:
+    text, sent_at = msgspec.json.encode(message).decode(), txn.now if state == "sent" else None
     txn.db.execute(
         """UPDATE alerts SET message = ?, state = ?, reason = ?, task_id = ?, sent_at = coalesce(?, sent_at)
         WHERE id = ?""",
-        (msgspec.json.encode(message).decode(), state, reason, task_id, txn.now if state == "sent" else None, alert_id),
-    )  # fmt: skip
+        (text, state, reason, task_id, sent_at, alert_id),
+    )
     if state:
         _tell_stream(txn, alert_id, alert_id)
 

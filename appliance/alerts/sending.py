@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SEND_SECONDS = 25
 
 _NOTIFY_TYPES = {"failure": "failure", "system": "warning", "recovery": "success", "resolved": "success"}
-_HTTP_STATUS = re.compile(r"\berror=(\d{3})\b")
+_HTTP_STATUS = re.compile(r"\berror=([345]\d\d)\b")
 _CAUSES = {
     "connection refused": "the connection was refused",
     "failed to resolve|name or service not known|name resolution": "its host name cannot be resolved",
@@ -71,8 +71,11 @@ def unusable_channels(rules: Mapping[str, Alert]) -> list[str]:
 def send(channel: Channel, kind: Kind, message: Message) -> Outcome:
     if (service := _service(channel)) is None:
         return Outcome("failed", _unusable(channel))
-    from apprise import Apprise
+    from apprise import Apprise, OverflowMode
 
+    # Left as it is, a long message would be refused whole, by Discord for one.
+    if service.overflow_mode == OverflowMode.UPSTREAM:
+        service.overflow_mode = OverflowMode.TRUNCATE
     with Apprise(service, asset=_asset()).notify(
         title=defused(message.title),
         body=defused(message.body or message.title),

@@ -41,7 +41,8 @@ async def wire(core: Core) -> None:
 
     async def forget_old_alerts() -> str:
         kept = min(HISTORY_SECONDS, core.current.settings.retention.activity)
-        return f"removed {counted(await history.forget_older(core.store, core.clock.cautious_now() - kept), 'alert')}"
+        removed = await history.forget_older(core.store, core.clock.cautious_now() - kept)
+        return f"removed {counted(removed, 'alert')}"
 
     await core.store.read(watch.load)
     watch.checks += [

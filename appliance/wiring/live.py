@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from appliance.access.gate import Gate
 from appliance.api import live
 from appliance.config.settings import Settings
 from appliance.live.hub import Hub
@@ -23,6 +24,7 @@ async def wire(core: Core) -> None:
 
     core.store.writer.before_commit.append(journal.record)
     core.current.follow(take_settings)
+    core.parts[Gate].on_change.append(hub.recheck)
     core.admin.on_shutdown.append(say_goodbye)
     core.background.append(journal.keep_trimming)
     core.api.add(live.endpoints)

@@ -26,3 +26,19 @@ CREATE TABLE alerted_conditions (
     -- JSON, as alerts/watch.py describes.
     told TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Each run attempt that was found failing while it was the newest of its workflow and branch.
+CREATE TABLE ci_failures (
+    repository INTEGER NOT NULL REFERENCES repositories ON DELETE CASCADE,
+    run_id TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    -- As far as was known: a job may come before its run.
+    workflow TEXT,
+    branch TEXT,
+    -- JSON: the fingerprints of the channels that have been told.
+    told TEXT NOT NULL,
+    recovered INTEGER NOT NULL DEFAULT 0,
+    noted_at REAL NOT NULL,
+    UNIQUE (repository, run_id, attempt)
+) STRICT;
+CREATE INDEX ci_failures_unrecovered ON ci_failures (repository, branch) WHERE NOT recovered;
