@@ -6,6 +6,7 @@ bytes that name the key, a nonce of twelve, and what AES-256-GCM makes of the fr
 """
 
 import hmac
+import io
 import os
 import threading
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from collections.abc import Iterable
 import msgspec
 import zstandard
 
-from appliance.model.documents import Unreadable
+from appliance.model.documents import MAX_BODY_BYTES, SMALL_BODY_BYTES, Unreadable
 
 Headers = list[tuple[str, str]]
 
@@ -21,6 +22,8 @@ _PLAIN, SEALED = b"\x01", b"\x02"
 KEY_ID_BYTES = 4
 _NONCE_START = 1 + KEY_ID_BYTES
 _NONCE_END = _NONCE_START + 12
+# A damaged frame may claim any size.
+_LARGEST_FRAME_BYTES = 4 * MAX_BODY_BYTES
 _HEADERS = msgspec.json.Decoder(Headers)
 
 
@@ -50,8 +53,29 @@ class _Codecs(threading.local):
     """A zstd context must stay with one thread."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    # Joining or splitting a large body would hold it in memory twice, so those are streamed.
+
+    def compress(self, head: bytes, body: bytes) -> bytes:
+        if len(body) <= SMALL_BODY_BYTES:
+            return self._compressor.compress(head + body)
+        stream = self._compressor.compressobj(size=len(head) + len(body))
+        return b"".join((stream.compress(head), stream.compress(body), stream.flush()))
+
+    def decompress(self, frame: bytes | memoryview) -> tuple[bytes, bytes]:
+        size = zstandard.frame_content_size(frame)
+        if size <= SMALL_BODY_BYTES:
+            head, _, body = self._decompressor.decompress(frame).partition(b"\n")
+            return head, body
+        with io.BufferedReader(self._decompressor.stream_reader(frame)) as stream:  # type: ignore[type-var]
+            head = stream.readline()
+            # Asking for one byte more makes it go on to the checksum.
+            body = stream.read(min(size, _LARGEST_FRAME_BYTES) - len(head) + 1)
+        if len(head) + len(body) != size:
+            raise zstandard.ZstdError("it is cut short")
+        return head, body
 
 
 class Packer:
@@ -66,14 +90,14 @@ class Packer:
         self._sealing = sealing
 
     def pack(self, headers: Headers, body: bytes) -> bytes:
-        frame = self._codecs.compress(b"\n".join((msgspec.json.encode(headers), body)))
+        frame = self._codecs.compress(msgspec.json.encode(headers) + b"\n", body)
         key = self._sealing
         return key.seal(frame) if key else _PLAIN + frame
 
     def unpack(self, packed: bytes) -> tuple[Headers, bytes]:
         frame = self._open(packed) if packed.startswith(SEALED) else memoryview(packed)[1:]
         try:
-            headers, _, body = self._codecs.decompress(frame).partition(b"\n")
+            headers, body = self._codecs.decompress(frame)
             return _HEADERS.decode(headers), body
         except (zstandard.ZstdError, msgspec.DecodeError) as error:
             raise Unreadable(f"the stored body is damaged ({error})") from None

@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -35,6 +36,16 @@ async def body_status(hookstead, delivery_id):
 @given(st.lists(st.tuples(st.text(), st.text())), st.binary(), st.sampled_from([(), ("key",)]))
 def test_what_is_packed_is_unpacked(headers, body, secrets):
     assert packer_with("other", *secrets).unpack(packer_with(*secrets).pack(headers, body)) == (headers, body)
+
+
+@pytest.mark.parametrize("size", [100, 262_144, 262_145, 1_000_000])
+def test_a_plain_body_of_any_size_comes_back_whole_or_not_at_all(size):
+    packer, body = Packer(), random.Random(size).randbytes(size)
+    packed = packer.pack([("a", "b")], body)
+    assert packer.unpack(packed) == ([("a", "b")], body)
+    for damaged in (packed[: size // 2], packed[:-50] + bytes([packed[-50] ^ 1]) + packed[-49:]):
+        with pytest.raises(Unreadable, match="damaged"):
+            packer.unpack(damaged)
 
 
 @given(st.data())
