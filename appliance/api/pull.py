@@ -120,7 +120,7 @@ def _as_item(lease: Lease) -> PulledTask:
     return PulledTask(
         id=str(claim.id),
         lease=lease.token,
-        lease_seconds=float(lease.seconds),
+        lease_seconds=lease.seconds,
         attempt=claim.attempt_number,
         delivery_id=str(delivery.id),
         source=delivery.source,

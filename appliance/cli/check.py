@@ -2,6 +2,7 @@
 
 import shutil
 
+from appliance.alerts.sending import unusable_channels
 from appliance.cli.options import LOCAL, Json, Local
 from appliance.cli.output import print_json, say
 from appliance.config.load import load_settings
@@ -20,6 +21,7 @@ def check(*, json: Json = False, where: Local = LOCAL) -> None:
         for name, route in settings.routes.items()
         if route.cwd and not route.cwd.is_dir()
     ]
+    warnings += unusable_channels(settings.alerts)
     named = {kind: list(getattr(settings, kind)) for kind in ("sources", "workspaces", "routes", "alerts")}
     if json:
         print_json({"file": str(file), **named, "warnings": warnings})

@@ -52,6 +52,7 @@ def verify(
         [(str(name), value) for name, value in headers.items() if name.lower() not in secret],
         body,
         now,
+        origin=found.origin,
     )
 
 

@@ -30,7 +30,7 @@ class Lease:
     def __init__(self, claim: Claim, message: Message, seconds: float, clock: Clock) -> None:
         self.claim = claim
         self.message = message
-        self.seconds = seconds
+        self.seconds = float(seconds)
         self.token = secrets.token_hex(8)
         self.holder: str | None = None
         self.outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
