@@ -30,15 +30,16 @@ class CiAlerts:
         self._current = current
 
     def on_updates(self, txn: Transaction, updates: Sequence[Update]) -> None:
-        if not self._current.settings.alerts:
+        rules = [rule for rule in self._current.settings.alerts.values() if rule.on != ("system",)]
+        if not rules:
             return
         failed: dict[AttemptKey, None] = {}
         passed: dict[AttemptKey, str | None] = {}
         for update in updates:
             item, repository = update.item, update.repository
-            if update.recovered == "history" or not isinstance(item, Run | Job):
+            if not isinstance(item, (Run, Job)) or item.conclusion is None or update.recovered == "history":
                 continue
-            if item.conclusion in FAILURES:
+            if item.conclusion in FAILURES and any(_may_fit(rule, item) for rule in rules):
                 run_id = item.id if isinstance(item, Run) else item.run_id
                 failed[AttemptKey(repository.source, repository.key, run_id, item.attempt)] = None
             elif item.conclusion == "success" and isinstance(item, Run):
@@ -96,6 +97,11 @@ class CiAlerts:
             and any(_fits(rule, attempt) for attempt in attempts)
         }
         return [(rules[one.rule].workspace or following[0], one) for one in distinct_channels(rules)]
+
+
+def _may_fit(rule: Alert, item: Run | Job) -> bool:
+    """Needs no query, and spares most failures all of them."""
+    return matches(rule.resources, item.resource) and (not item.branch or matches(rule.branches, item.branch))
 
 
 def _fits(rule: Alert, attempt: Attempt) -> bool:
