@@ -8,11 +8,12 @@ from pathlib import Path
 
 import apsw
 import msgspec
+from dulwich.objects import ObjectID
 
 from appliance.codeindex.database import writing
-from appliance.codeindex.fetching import fetched
+from appliance.codeindex.fetching import Remote, remote_of
 from appliance.codeindex.orders import CannotIndex, Order, Report
-from appliance.codeindex.updating import NeedsWholeTree, Update
+from appliance.codeindex.updating import Update
 from appliance.model.text import counted
 from appliance.model.units import GIB, spell_size
 
@@ -52,36 +53,30 @@ def _index(order: Order) -> Report:
         # The pack, the log and the file itself each take a share of the room.
         db.pragma("max_page_count", db.pragma("page_count") + order.room_bytes // 4 // db.pragma("page_size"))
         db.pragma("cache_size", -32_000)
-        try:
-            return _update(db, order, builds_on_last=True)
-        except NeedsWholeTree:
-            return _update(db, order, builds_on_last=False)
-
-
-def _update(db: apsw.Connection, order: Order, builds_on_last: bool) -> Report:
-    """One transaction, so that a search sees the old commit or the new one."""
-    ignored = msgspec.json.encode(order.ignore).decode()
-    with db:
-        repository_id, last_commit, last_ignored = db.execute(
-            """INSERT INTO repositories (source, key, resource, url, indexed_at) VALUES (?1, ?2, ?3, ?4, ?5)
-            ON CONFLICT DO UPDATE SET resource = ?3, url = ?4, indexed_at = ?5
-            RETURNING id, commit_id, ignored""",
-            (order.source, order.key, order.resource, order.url, order.now),
-        ).get
-        if last_ignored != ignored:
-            db.execute("UPDATE entries SET object_id = '' WHERE repository_id = ?", (repository_id,))
-            last_commit = None
-        known_commit = last_commit if builds_on_last else None
-        with fetched(order, known_commit) as snapshot:
-            changed = 0
-            if snapshot.commit_id != last_commit:
-                changed = Update(db, repository_id, snapshot, order.ignore).apply(known_commit is not None)
-        db.execute(
-            "UPDATE repositories SET commit_id = ?, ignored = ? WHERE id = ?",
-            (snapshot.commit_id, ignored, repository_id),
-        )
-    at = f"at {snapshot.commit_id[:7]}" if snapshot.commit_id else "has no commit"
+        # One transaction, so that a search sees the old commit or the new one.
+        with db, remote_of(order) as remote:
+            tip, changed = _update(db, order, remote)
+    at = f"at {tip[:7].decode()}" if tip else "has no commit"
     return Report("done", f"{order.resource} {at}: {counted(changed, 'file')} changed")
+
+
+def _update(db: apsw.Connection, order: Order, remote: Remote) -> tuple[ObjectID | None, int]:
+    ignored = msgspec.json.encode(order.ignore).decode()
+    repository_id, known_commit, known_ignored = db.execute(
+        """INSERT INTO repositories (source, key, resource, url, indexed_at) VALUES (?1, ?2, ?3, ?4, ?5)
+        ON CONFLICT DO UPDATE SET resource = ?3, url = ?4, indexed_at = ?5
+        RETURNING id, CAST(commit_id AS BLOB), ignored""",
+        (order.source, order.key, order.resource, order.url, order.now),
+    ).get
+    if known_ignored != ignored:
+        db.execute("UPDATE files SET blob = x'' WHERE repository_id = ?", (repository_id,))
+        known_commit = None
+    tip = remote.fetch_tip(known_commit)
+    if tip and tip == known_commit:
+        return tip, 0
+    sql = "UPDATE repositories SET commit_id = CAST(? AS TEXT), ignored = ? WHERE id = ?"
+    db.execute(sql, (tip, ignored, repository_id))
+    return tip, Update(db, repository_id, remote, order.ignore).to(tip)
 
 
 if __name__ == "__main__":

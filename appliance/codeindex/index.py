@@ -155,8 +155,7 @@ def _summaries(db: apsw.Connection, where: Where, limit: int) -> Page[IndexedRep
     for repository_id, source, resource, commit_id, indexed_at in rows[:limit]:
         skipped = dict(
             db.execute(
-                """SELECT skipped, count(*) FROM entries
-                WHERE repository_id = ? AND path NOT LIKE '%/' GROUP BY skipped""",
+                "SELECT skipped, count(*) FROM files WHERE repository_id = ? GROUP BY skipped",
                 (repository_id,),
             )
         )

@@ -15,7 +15,7 @@ def remove_repository(index_file: Path, source: str, key: str) -> bool:
             sql = "DELETE FROM repositories WHERE source = ? AND key = ? RETURNING id"
             if (repository_id := db.execute(sql, (source, key)).get) is None:
                 return False
-            db.execute("DELETE FROM entries WHERE repository_id = ?", (repository_id,))
+            db.execute("DELETE FROM files WHERE repository_id = ?", (repository_id,))
             db.execute("DELETE FROM chunks WHERE id BETWEEN ? AND ?", chunk_ids(repository_id))
             # Until its segments are merged, FTS5 keeps the words of deleted rows.
             db.execute("INSERT INTO words (words) VALUES ('optimize')")

@@ -13,12 +13,13 @@ CREATE TABLE repositories (
     UNIQUE (source, key)
 ) STRICT;
 
--- All that the commit's tree holds, so that the next fetch need bring only what differs.
-CREATE TABLE entries (
+-- Every file of the commit, so that the next push need bring only those that differ.
+CREATE TABLE files (
     repository_id INTEGER NOT NULL,
-    -- A folder's ends in a slash.
     path TEXT NOT NULL,
-    object_id TEXT NOT NULL,
+    -- Git's id for its content.
+    blob BLOB NOT NULL,
+    -- Why it has no chunks.
     skipped TEXT,
     PRIMARY KEY (repository_id, path)
 ) STRICT, WITHOUT ROWID;

@@ -11,7 +11,7 @@ from dulwich.objects import Commit, ObjectID, Tree
 
 from appliance.codeindex.chunks import chunks_of
 from appliance.codeindex.database import chunk_ids
-from appliance.codeindex.fetching import LARGEST_FILE_BYTES, Snapshot
+from appliance.codeindex.fetching import LARGEST_FILE_BYTES, Remote
 from appliance.codeindex.orders import CannotIndex
 from appliance.codeindex.skipping import looks_generated, skipped_for_path
 from appliance.codeindex.words import words
@@ -20,101 +20,67 @@ MOST_ENTRIES = 500_000
 LONGEST_PATH = 4096
 
 
-class NeedsWholeTree(Exception):
-    """Something was moved or copied. The server left it out, since the known commit has it."""
-
-
-class Entry(NamedTuple):
-    object_id: str
+class _File(NamedTuple):
+    blob: ObjectID
     mode: int
 
 
 class Update:
     def __init__(
-        self, db: apsw.Connection, repository_id: int, snapshot: Snapshot, ignore: tuple[str, ...] | None
+        self, db: apsw.Connection, repository_id: int, remote: Remote, ignore: tuple[str, ...] | None
     ) -> None:
         self._db = db
         self._repository_id = repository_id
-        self._snapshot = snapshot
+        self._remote = remote
         self._ignore = ignore
         self._ids = chunk_ids(repository_id)
         last_id = db.execute("SELECT max(id) FROM chunks WHERE id BETWEEN ? AND ?", self._ids).get
         self._new_ids = count((last_id or self._ids[0]) + 1)
-        self._known: dict[str, str] = dict(
-            db.execute("SELECT path, object_id FROM entries WHERE repository_id = ?", (repository_id,))
-        )
-        self._unchanged: set[str] = set()
 
-    def apply(self, is_partial: bool) -> int:
+    def to(self, commit: ObjectID | None) -> int:
         """Gives the number of files that were added, changed or removed."""
-        withheld = set(self._known.values()) if is_partial else set()
-        changed = set()
-        for path, entry in self._changes():
-            if entry.object_id in withheld and not self._has(entry):
-                raise NeedsWholeTree
-            changed.add(path)
-            skipped = None if path.endswith("/") else self._index_file(path, entry)
-            self._db.execute(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)",
-                (self._repository_id, path, entry.object_id, skipped),
+        db, repository_id = self._db, self._repository_id
+        known = dict(db.execute("SELECT path, blob FROM files WHERE repository_id = ?", (repository_id,)))
+        files = dict(self._files_of(commit)) if commit else {}
+        changed = {path: file for path, file in files.items() if known.get(path) != file.blob}
+        skipped = {
+            path: skipped_for_path(path, self._ignore) if stat.S_ISREG(file.mode) else "link"
+            for path, file in changed.items()
+        }
+        if commit:
+            self._remote.fetch_files(
+                commit, (file.blob for path, file in changed.items() if not skipped[path])
             )
-        gone = [path for path in self._known if path not in changed and not self._is_unchanged(path)]
+        for path, file in changed.items():
+            text, reason = ("", skipped[path]) if skipped[path] else self._read(file.blob)
+            self._replace_chunks(path, text)
+            db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", (repository_id, path, file.blob, reason))
+        gone = known.keys() - files.keys()
         for path in gone:
             self._replace_chunks(path, "")
-            self._db.execute(
-                "DELETE FROM entries WHERE repository_id = ? AND path = ?", (self._repository_id, path)
-            )
-        return sum(not path.endswith("/") for path in (*changed, *gone))
+            db.execute("DELETE FROM files WHERE repository_id = ? AND path = ?", (repository_id, path))
+        return len(changed) + len(gone)
 
-    def _changes(self) -> Iterator[tuple[str, Entry]]:
-        """What differs from the known tree. A folder comes before it is opened."""
-        commit_id, objects = self._snapshot
-        waiting = []
-        if commit_id:
-            root = cast(Commit, objects[ObjectID(commit_id.encode())]).tree
-            waiting.append(("/", Entry(root.decode(), stat.S_IFDIR)))
-        for seen in count():
-            if not waiting:
-                return
-            path, entry = waiting.pop()
-            if seen > MOST_ENTRIES or len(path) > LONGEST_PATH:
-                reason = f"it has over {MOST_ENTRIES:,} files, or a path of over {LONGEST_PATH:,} characters"
-                raise CannotIndex("hopeless", reason)
-            if self._known.get(path) == entry.object_id:
-                self._unchanged.add(path)
-                continue
-            yield path, entry
-            if stat.S_ISDIR(entry.mode):
-                for name, mode, object_id in cast(Tree, objects[ObjectID(entry.object_id.encode())]).items():
-                    inner = name.decode(errors="backslashreplace") + ("/" if stat.S_ISDIR(mode) else "")
-                    waiting.append((path.removeprefix("/") + inner, Entry(object_id.decode(), mode)))
+    def _files_of(self, commit: ObjectID) -> Iterator[tuple[str, _File]]:
+        objects, entries = self._remote.objects, count(1)
+        folders = [("", cast(Commit, objects[commit]).tree)]
+        while folders:
+            folder, tree = folders.pop()
+            for name, mode, object_id in cast(Tree, objects[tree]).items():
+                path = folder + name.decode(errors="backslashreplace")
+                # A few trees that each list the next many times can stand for billions of files.
+                if next(entries) > MOST_ENTRIES or len(path) > LONGEST_PATH:
+                    reason = f"it has over {MOST_ENTRIES:,} files, or a path of over {LONGEST_PATH:,} letters"
+                    raise CannotIndex("hopeless", reason)
+                if stat.S_ISDIR(mode):
+                    folders.append((f"{path}/", object_id))
+                else:
+                    yield path, _File(object_id, mode)
 
-    def _is_unchanged(self, path: str) -> bool:
-        while path not in self._unchanged:
-            if path == "/":
-                return False
-            path = path.removesuffix("/").rpartition("/")[0] + "/"
-        return True
-
-    def _has(self, entry: Entry) -> bool:
-        return ObjectID(entry.object_id.encode()) in self._snapshot.objects
-
-    def _index_file(self, path: str, entry: Entry) -> str | None:
-        """Gives the reason if the file is left out."""
-        text, skipped = self._read(path, entry)
-        if text or path in self._known:
-            self._replace_chunks(path, text)
-        return skipped
-
-    def _read(self, path: str, entry: Entry) -> tuple[str, str | None]:
-        if not stat.S_ISREG(entry.mode):
-            return "", "link"
-        if reason := skipped_for_path(path, self._ignore):
-            return "", reason
-        if not self._has(entry):
-            return "", "too large"
-        _, content = self._snapshot.objects.get_raw(ObjectID(entry.object_id.encode()))
-        if len(content) > LARGEST_FILE_BYTES:
+    def _read(self, blob: ObjectID) -> tuple[str, str | None]:
+        """The text, or why the file is left out."""
+        objects = self._remote.objects
+        if blob not in objects or len(content := objects.get_raw(blob)[1]) > LARGEST_FILE_BYTES:
             return "", "too large"
         if b"\0" in content:
             return "", "binary"

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from appliance.alerts.history import record_withheld
+from appliance.alerts.message import Message
 from appliance.codeindex.index import CodeIndex
 from appliance.codeindex.model_server import ModelError, ModelServer
 from appliance.config.settings import Settings
@@ -99,7 +101,18 @@ class Runner:
         return Outcome("done" if state == "posted" else "ignored", reason, write=write)
 
     def _withholding(self, steps: Steps, result: Result) -> Outcome:
-        return self._ending(steps, "withheld", "silent mode is on")
+        run, reason = steps.run, "silent mode is on"
+        title = f"Review of {run.resource}#{run.number}: {markdown.headline(result)}"
+        message = Message(
+            title, f"See review run {run.id}.", run.source, tuple(filter(None, [run.author_id]))
+        )
+
+        def write(txn: Transaction) -> None:
+            runs.end(txn, steps.settings, run.id, "withheld", reason)
+            for workspace in runs.followers(steps.settings, run.source, run.resource):
+                record_withheld(txn, "review", workspace, "github", message)
+
+        return Outcome("ignored", reason, write=write)
 
 
 async def _if_current(pull: Pull, run: runs.Run) -> PullRequest:

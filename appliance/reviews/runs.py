@@ -62,12 +62,17 @@ def posted_findings(db: apsw.Connection, pull: str) -> list[Finding]:
     return [finding for result in results for finding in result.kept()]
 
 
+def followers(settings: Settings, source: str, resource: str) -> list[str]:
+    return [name for name, workspace in settings.workspaces.items() if workspace.follows(source, resource)]
+
+
 def announce(txn: Transaction, settings: Settings, run_id: int, state: RunState) -> None:
     sql = "SELECT source, resource, number FROM review_runs WHERE id = ?"
     for source, resource, number in fetch_all(txn.db, sql, (run_id,)):
         change = RunChange(str(run_id), source, resource, number, state)
-        followers = (name for name, one in settings.workspaces.items() if one.follows(source, resource))
-        txn.changes += [Change("review_run", workspace, change) for workspace in followers]
+        txn.changes += [
+            Change("review_run", workspace, change) for workspace in followers(settings, source, resource)
+        ]
 
 
 def begin(txn: Transaction, run_id: int, task_id: int) -> None:

@@ -233,6 +233,7 @@ async def test_silent_mode_keeps_the_findings_and_posts_nothing(reviewing, hub, 
     instance, pull = await reviewing(more=NO_INDEX + "[alerting]\nsilent = true"), hub.open_pull(site, BUGGY)
     [run] = await tell(instance, hub.pull_event(pull))
     assert (run["state"], run["comments"], pull.reviews, hub.checks) == ("withheld", 1, [], [])
+    assert [alert["state"] for alert in await instance.items("/alerts")] == ["withheld"]
     await instance.reconfigure(reviewing.settings())
     await tell(instance, hub.comment_event(pull))
     assert len(pull.reviews[0]["comments"]) == 1

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from difflib import unified_diff
 from itertools import count
 
+import aiohttp
 from aiohttp import web
 from dulwich.index import commit_tree
 from dulwich.objects import Blob, Commit
@@ -17,6 +19,7 @@ from dulwich.protocol import ReceivableProtocol
 from dulwich.repo import MemoryRepo
 from dulwich.server import DictBackend, UploadPackHandler
 
+from appliance.config.load import load_settings
 from tests.support.github import REPO, TOKEN, GitHubStandIn
 from tests.support.stand_in import Refuse, answer, iso, paged
 
@@ -225,17 +228,10 @@ class CodeHost(GitHubStandIn):
         return web.Response(body=body, content_type=f"application/x-git-upload-pack-{kind}")
 
 
-class _UploadPack(UploadPackHandler):
-    @classmethod
-    def required_capabilities(cls):
-        # Unlike git, dulwich would insist on thin packs.
-        return []
-
-
 def _upload_pack(git, advertises, asked):
     said = io.BytesIO()
     protocol = ReceivableProtocol(io.BytesIO(asked).read, said.write)
-    _UploadPack(DictBackend({"/": git}), ["/"], protocol, True, advertises).handle()
+    UploadPackHandler(DictBackend({"/": git}), ["/"], protocol, True, advertises).handle()
     return said.getvalue()
 
 
@@ -277,3 +273,14 @@ class WorkTree:
         self.git("add", "--all", "--force")
         self.git("commit", "--message", "Change files", *options)
         return self.host.event(self.repository, ref="refs/heads/main")
+
+
+async def send_to(process, event, kind):
+    """Post a signed webhook to a Hookstead process."""
+    sender = load_settings(process.folder.settings_file).sources["github"].sender()
+    sample = sender.sample(kind, json.dumps(event).encode(), 0)
+    headers = sample.headers | sender.sign(sample.headers, sample.body, 0)
+    async with aiohttp.request(
+        "POST", f"{process.public}/hooks/github", data=sample.body, headers=headers
+    ) as reply:
+        assert reply.status == 202
