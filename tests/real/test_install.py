@@ -30,6 +30,7 @@ async def machine(tmp_path):
     async with Machine(tmp_path / "root").booted() as machine:
         machine.write("/root/first", Path(BINARY).read_bytes(), 0o755)
         yield machine
+        print(await machine.run("journalctl", "--unit", "hookstead*", "--lines", 40))
 
 
 def add_version(machine, name):
@@ -109,7 +110,7 @@ async def test_commands_credentials_sudo_and_the_deploy_recipe(machine):
     machine.write("/etc/hookstead/credentials/github", "a secret that only root may read", 0o600)
     machine.write("/etc/hookstead/environment", '# for the settings\nOTHER="another long secret"\n', 0o600)
     machine.write(
-        f"{TRIAL}/note.sh", "#!/bin/sh\n{ id -un; touch /etc/x; ls /home/ada; } >seen 2>&1\n", 0o755
+        f"{TRIAL}/note.sh", "#!/bin/sh\n{ id -un; touch /etc/x; ls /home/ada; true; } >seen 2>&1\n", 0o755
     )
     machine.write(
         f"{TRIAL}/hookstead.toml",

@@ -104,6 +104,8 @@ class Machine:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # With the older cgroups, systemd in a container does not hear that a service has emptied.
+                env={**os.environ, "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"},
             )
             try:
                 await eventually(lambda: self._is_up(container))
