@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 from appliance.alerts.alerts import SYSTEM_QUEUE
@@ -12,7 +11,6 @@ from appliance.inbox.inbox import Inbox
 from appliance.inbox.refusals import Refusal, Refusals
 from appliance.inbox.task_list import TaskQuery, list_tasks
 from appliance.metrics import Metrics
-from appliance.model.errors import StoreUnavailable
 from appliance.model.scope import Scope, Sight
 from appliance.model.text import counted, one_line
 from appliance.model.units import DAY, HOUR, MINUTE, spell_duration
@@ -81,17 +79,11 @@ class StoreCheck:
         self._looked_at = inbox.clock.steady()
 
     async def __call__(self) -> list[Condition]:
-        writer = self._inbox.store.writer
         failed, now = _verified_requests(self._metrics, "failed").total(), self._inbox.clock.steady()
         # Nobody looks until there is a channel, and what failed long before that is no news.
         newly_failed = failed - self._failed if now - self._looked_at < HOUR else 0
         self._failed, self._looked_at = failed, now
-        if fault := writer.fault:
-            # Only a commit clears the fault, and an idle server makes none.
-            with suppress(StoreUnavailable):
-                writer.submit(lambda txn, items: items, None, LOOK_EVERY_SECONDS).cancel()
-        if self._inbox.disk.is_full:
-            fault = "the disk is nearly full"
+        fault = "the disk is nearly full" if self._inbox.disk.is_full else self._inbox.store.writer.fault
         if not fault and not newly_failed:
             return []
         refused = (

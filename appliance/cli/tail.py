@@ -40,7 +40,7 @@ def tail(
     Parameters
     ----------
     types
-        Only these: delivery, task, run, job, pull_request, review, issue, repository, alert, review_run.
+        Only these: delivery, task, run, job, pull_request, review, issue, alert, review_run.
     after
         Start after this cursor, which --json prints with each change.
     """

@@ -16,7 +16,7 @@ from appliance.model.errors import UserError
 from appliance.model.scope import Scope
 
 GUEST_TYPES = frozenset({"run", "job", "pull_request", "review"})
-TYPES = GUEST_TYPES | {"delivery", "task", "issue", "repository", "alert", "review_run"}
+TYPES = GUEST_TYPES | {"delivery", "task", "issue", "alert", "review_run"}
 
 _FINAL_TEXT_FRAME = 0x81
 
