@@ -182,6 +182,17 @@ async def test_a_fresh_service_survives_a_kill_and_a_hang(machine):
     assert "Stored as delivery" in await machine.run("hookstead", "send")
 
 
+async def test_a_restart_waits_for_a_command_beyond_systemds_own_patience(machine):
+    route = '[routes.slow]\nsources = ["github"]\ncommand = ["sh", "-c", "echo yes >began; sleep 4"]'
+    machine.write(f"{TRIAL}/hookstead.toml", GITHUB + route)
+    machine.write("/etc/systemd/system/hookstead.service.d/test.conf", "[Service]\nTimeoutStopSec=1")
+    await machine.run("/root/first", "install")
+    await machine.run("hookstead", "send")
+    await until_exists(machine, f"{DATA}/began")
+    await machine.run("systemctl", "restart", "hookstead")
+    assert await is_done(machine, "slow")
+
+
 async def test_a_domain_gets_its_ports_and_certificate(machine, tmp_path):
     printed = await machine.run("/root/first", "install", "--domain", "unknown.test", status=1)
     assert "has no address in DNS" in printed
