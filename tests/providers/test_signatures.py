@@ -121,7 +121,7 @@ async def after_an_outage(start, destination, name, settings, sender=None):
     await hookstead.pass_time(5 * HOUR, step=HOUR)
     await destination.start()
     await hookstead.pass_time(HOUR)
-    [received] = destination.received
+    [received] = await destination.until(1)
     return body, received
 
 

@@ -15,8 +15,8 @@ from appliance.cli.signals import ECHO_SECONDS
 from appliance.model.clock import Clock
 from appliance.model.errors import UserError
 from appliance.model.task import Outcome
-from tests.routes.listener import listening, until_printed
 from tests.support.instance import push
+from tests.support.listener import listening, until_printed
 from tests.support.process import run_cli
 
 ROUTE = '[routes.jobs]\nsources = ["github"]\npull = true\n'
