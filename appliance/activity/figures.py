@@ -87,12 +87,13 @@ class Insights(Figures, kw_only=True):
     job_sampling: int
 
 
-def spread(values: Iterable[int]) -> Spread | None:
-    ordered = sorted(values)
-    if not (count := len(ordered)):
+def spread(values: list[int]) -> Spread | None:
+    """Sorts in place, so that the sum of several tallies has only to be merged."""
+    values.sort()
+    if not (count := len(values)):
         return None
-    median = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
-    return Spread(count, median, ordered[ceil(count * 0.95) - 1])
+    median = (values[count // 2] + values[(count - 1) // 2]) / 2
+    return Spread(count, median, values[ceil(count * 95 / 100) - 1])
 
 
 class Tally(Struct, gc=False):

@@ -48,7 +48,7 @@ def unfinished_runs(
     sql = """WITH wanted AS (SELECT id FROM repositories WHERE source = :source AND key = :key)
     SELECT json_group_array(json_array(id, attempt)) FROM (
         SELECT id, attempt FROM (
-            SELECT id, attempt, started_at AS time FROM runs INDEXED BY runs_unfinished
+            SELECT id, attempt, started_at AS time FROM runs
             WHERE status != 'completed' AND repository IN wanted AND time BETWEEN :since AND :until
             UNION ALL
             SELECT run_id, attempt, created_at AS time FROM jobs INDEXED BY jobs_unfinished

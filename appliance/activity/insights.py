@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from heapq import nlargest
+from heapq import nlargest, nsmallest
+from itertools import repeat
 from typing import Annotated, Any
 
+import apsw
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
@@ -53,19 +55,15 @@ async def insights(store: Store, sight: Sight, query: InsightQuery, now: float) 
     since, until = _period(query, now)
     names = await store.read(visible_repositories, sight, query.source, query.resource)
     chosen = Selection(list(names), since, until, query.workflow, query.branch)
-    tallies = _Tallies(since, until, query.by)
-    # Each reader fills other fields of the tallies. Two at a time leave readers for everyone else.
-    slowest, flaky = await asyncio.gather(
-        store.read(lambda db: tallies.add_jobs(*measuring.job_times(db, chosen))),
-        store.read(_measure_the_rest, chosen, tallies),
-    )
-    return await asyncio.to_thread(tallies.sum_up, names, query.limit, slowest, flaky)
+    tallies = _Tallies(since, until, query.by, names)
 
+    def runs_and_pull_requests(db: apsw.Connection) -> None:
+        tallies.add_runs(measuring.runs(db, chosen))
+        tallies.add_pull_requests(measuring.pull_requests(db, chosen))
 
-def _measure_the_rest(db: Any, chosen: Selection, tallies: "_Tallies") -> list[list[Any]]:
-    tallies.add_runs(measuring.runs(db, chosen))
-    tallies.add_pull_requests(measuring.pull_requests(db, chosen))
-    return measuring.flaky_jobs(db, chosen, LISTED_JOBS)
+    # The two fill different fields of the tallies, and leave readers for everyone else.
+    await asyncio.gather(store.read(runs_and_pull_requests), store.read(tallies.add_jobs, chosen))
+    return await asyncio.to_thread(tallies.sum_up, query.limit)
 
 
 def _period(query: InsightQuery, now: float) -> tuple[int, int]:
@@ -82,8 +80,8 @@ def _period(query: InsightQuery, now: float) -> tuple[int, int]:
 
 
 class _Tallies:
-    def __init__(self, since: int, until: int, by: Grouping) -> None:
-        self._since, self._until, self._by = since, until, by
+    def __init__(self, since: int, until: int, by: Grouping, names: dict[int, tuple[str, str]]) -> None:
+        self._since, self._until, self._by, self._names = since, until, by, names
         days = (until - since) // DAY
         self._step: Step = "hour" if days <= 2 else "day" if days <= 100 else "week"
         self._seconds = _STEP_SECONDS[self._step]
@@ -91,6 +89,8 @@ class _Tallies:
         self._series = [Tally() for _ in range(self._origin, until, self._seconds)]
         self._groups: dict[tuple[int, str | None], Tally] = defaultdict(Tally)
         self._job_sampling = 1
+        self._slowest: list[SlowJob] = []
+        self._flaky: list[FlakyJob] = []
 
     def _of(self, time: int | None, repository: int, workflow: str | None, branch: str | None) -> list[Tally]:
         """The tallies that something counts in."""
@@ -103,29 +103,45 @@ class _Tallies:
         return [point] if name is None else [point, self._groups[repository, name]]
 
     def add_runs(self, runs: Runs) -> None:
-        broken_since: dict[tuple[int, str, str | None], int] = {}
-        for repository, workflow, branch, started_at, seconds, failed in zip(*runs, strict=True):
-            broke_at = None
+        """As `_of`, written out: there are far more runs than anything else."""
+        series, origin, step, groups = self._series, self._origin, self._seconds, self._groups
+        names = {"resource": repeat(None), "workflow": runs.workflow, "branch": runs.branch}[self._by]
+        streams = zip(runs.repository, runs.workflow, runs.branch, strict=True)
+        keys = zip(runs.repository, names, strict=False)
+        broken_since: dict[object, int] = {}
+        for stream, key, started_at, seconds, failed in zip(
+            streams, keys, runs.started_at, runs.seconds, runs.failed, strict=True
+        ):
+            point, group = series[(started_at - origin) // step], groups[key]
+            point.run_seconds.append(seconds)
+            group.run_seconds.append(seconds)
             if failed:
-                broken_since.setdefault((repository, workflow, branch), started_at + seconds)
-            else:
-                broke_at = broken_since.pop((repository, workflow, branch), None)
-            for tally in self._of(started_at, repository, workflow, branch):
-                tally.run_seconds.append(seconds)
-                tally.failed_runs += failed
-                if broke_at:
-                    tally.recovery_seconds.append(max(started_at + seconds - broke_at, 0))
+                point.failed_runs += 1
+                group.failed_runs += 1
+                broken_since.setdefault(stream, started_at + seconds)
+            elif stream in broken_since:
+                recovery_seconds = max(started_at + seconds - broken_since.pop(stream), 0)
+                point.recovery_seconds.append(recovery_seconds)
+                group.recovery_seconds.append(recovery_seconds)
 
-    def add_jobs(self, sampling: int, jobs: list[list[Any]]) -> list[list[Any]]:
-        self._job_sampling = sampling
+    def add_jobs(self, db: apsw.Connection, chosen: Selection) -> None:
+        self._flaky = [
+            FlakyJob(*self._names[repository], workflow, name, commits, moment(failed_at), url)
+            for repository, workflow, name, commits, failed_at, url in measuring.flaky_jobs(db, chosen, LISTED_JOBS)
+        ]
+        self._job_sampling, jobs = measuring.job_times(db, chosen)
         durations = defaultdict(list)
         for repository, workflow, branch, name, created_at, queued_seconds, seconds in jobs:
             for tally in self._of(created_at, repository, workflow, branch):
                 tally.queue_seconds.append(queued_seconds)
             if seconds is not None:
                 durations[repository, workflow, name].append(seconds)
-        spreads = ([*job, spread(seconds)] for job, seconds in durations.items())
-        return nlargest(LISTED_JOBS, spreads, key=lambda job: job[-1].median)
+        timed = (
+            SlowJob(*self._names[repository], workflow, name, found)
+            for (repository, workflow, name), seconds in durations.items()
+            if (found := spread(seconds))
+        )
+        self._slowest = nlargest(LISTED_JOBS, timed, key=lambda job: job.seconds.median)
 
     def add_pull_requests(self, pulls: list[list[Any]]) -> None:
         for repository, branch, state, lines, opened_at, reviewed_at, closed_at in pulls:
@@ -139,30 +155,29 @@ class _Tallies:
                     tally.cycle_seconds.append(max(closed_at - opened_at, 0))
                     tally.lines_changed += [] if lines is None else [lines]
 
-    def sum_up(
-        self, names: dict[int, tuple[str, str]], limit: int, slowest: list[list[Any]], flaky: list[list[Any]]
-    ) -> Insights:
-        busiest = nlargest(
-            limit, self._groups.items(), key=lambda group: (len(group[1].run_seconds), group[1].opened)
-        )
+    def sum_up(self, limit: int) -> Insights:
+        def busiest_first(key: tuple[int, str | None]) -> tuple[object, ...]:
+            tally = self._groups[key]
+            return -len(tally.run_seconds), -tally.opened, self._names[key[0]], key[1] or ""
+
+        series = [
+            Point(**asdict(tally.figures()), start=moment(self._origin + place * self._seconds))
+            for place, tally in enumerate(self._series)
+        ]
+        groups = []
+        for key in nsmallest(limit, self._groups, key=busiest_first):
+            source, resource = self._names[key[0]]
+            figures = asdict(self._groups[key].figures())
+            groups.append(Group(**figures, source=source, resource=resource, name=key[1]))
         return Insights(
             **asdict(Tally.of_all(self._series).figures()),
             since=moment(self._since),
             until=moment(self._until),
             step=self._step,
-            series=[
-                Point(**asdict(tally.figures()), start=moment(self._origin + place * self._seconds))
-                for place, tally in enumerate(self._series)
-            ],
+            series=series,
             by=self._by,
-            groups=[
-                Group(**asdict(tally.figures()), source=names[row][0], resource=names[row][1], name=name)
-                for (row, name), tally in busiest
-            ],
-            slowest_jobs=[SlowJob(*names[row], *rest) for row, *rest in slowest],
-            flaky_jobs=[
-                FlakyJob(*names[row], workflow, name, commits, moment(failed_at), url)
-                for row, workflow, name, commits, failed_at, url in flaky
-            ],
+            groups=groups,
+            slowest_jobs=self._slowest,
+            flaky_jobs=self._flaky,
             job_sampling=self._job_sampling,
         )

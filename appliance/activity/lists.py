@@ -1,9 +1,10 @@
 """Lists of runs, jobs, pull requests, reviews and issues, newest first. Call them through `Store.read`."""
 
 from operator import attrgetter
+from typing import Annotated
 
 import apsw
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from appliance.activity.repositories import visible_repositories
 from appliance.activity.tables import ISSUES, JOBS, PULL_REQUESTS, REVIEWS, RUNS, Kind, Table
@@ -15,6 +16,9 @@ from appliance.store.filters import Where
 from appliance.store.rows import fetch_json
 
 
+_Number = Annotated[int, Meta(ge=1, le=2**53)]
+
+
 class ItemQuery(PageQuery, kw_only=True):
     source: str | None = None
     resource: str | None = None
@@ -23,7 +27,7 @@ class ItemQuery(PageQuery, kw_only=True):
 class ProgressQuery(ItemQuery, kw_only=True):
     status: str | None = None
     conclusion: str | None = None
-    attempt: int | None = None
+    attempt: _Number | None = None
 
 
 class RunQuery(ProgressQuery, kw_only=True):
@@ -44,7 +48,7 @@ class PullRequestQuery(ItemQuery, kw_only=True):
 class ReviewQuery(ItemQuery, kw_only=True):
     state: str | None = None
     author: str | None = None
-    pull_request: int | None = None
+    pull_request: _Number | None = None
 
 
 class IssueQuery(ItemQuery, kw_only=True):
@@ -60,13 +64,13 @@ class RunDetail(Struct):
 
 
 def list_runs(db: apsw.Connection, sight: Sight, query: RunQuery) -> Page[Run]:
-    where = _progress(query).given("id = ?", query.id)
+    where = _progress(query, "id", query.id)
     where.given("workflow = ?", query.workflow).given("branch = ?", query.branch)
     return _page(db, RUNS, sight, query, where)
 
 
 def list_jobs(db: apsw.Connection, sight: Sight, query: JobQuery) -> Page[Job]:
-    return _page(db, JOBS, sight, query, _progress(query).given("run_id = ?", query.run_id))
+    return _page(db, JOBS, sight, query, _progress(query, "run_id", query.run_id))
 
 
 def list_pull_requests(db: apsw.Connection, sight: Sight, query: PullRequestQuery) -> Page[PullRequest]:
@@ -100,9 +104,17 @@ def show_run(
     return RunDetail(run, sorted(jobs, key=attrgetter("created_at", "name", "id")), attempts)
 
 
-def _progress(query: ProgressQuery) -> Where:
-    where = Where().given("status = ?", query.status).given("conclusion = ?", query.conclusion)
-    return where.given("attempt = ?", query.attempt)
+def _progress(query: ProgressQuery, id_column: str, run_id: str | None) -> Where:
+    if query.attempt is not None and run_id is None:
+        raise UserError(f"`attempt` needs `{id_column}`")
+    where = Where().given(f"{id_column} = ?", run_id).given("attempt = ?", query.attempt)
+    where.given("status = lower(?)", query.status).given("conclusion = lower(?)", query.conclusion)
+    # SQLite uses a partial index only if it sees the index's own condition.
+    if query.status and query.status.lower() != "completed":
+        where.add("status != 'completed'")
+    if query.conclusion and query.conclusion.lower() != "success":
+        where.add("conclusion != 'success'")
+    return where
 
 
 def _authored(query: PullRequestQuery | ReviewQuery | IssueQuery) -> Where:
@@ -123,7 +135,11 @@ def _page(
         time, _, row_id = query.cursor.partition("-")
         if not (is_id(time) and is_id(row_id)):
             raise UserError("cursor: pass the `next` of the page before")
-        where.add(f"({table.time}, rowid) < (?, ?)", int(time), int(row_id))
+        where.add(f"{table.time} <= ? AND ({table.time} < ? OR rowid < ?)", int(time), int(time), int(row_id))
+    # Ordered by time alone, SQLite reads only the newest few of each repository. That finds where the page ends.
+    newest = f"ORDER BY {table.time} DESC LIMIT 1 OFFSET {query.limit}"
+    end = db.execute(f"SELECT {table.time} FROM {table.name} WHERE {where} {newest}", where.values).get
+    where.given(f"{table.time} >= ?", end)
     row_ids = _row_ids(db, table, where, f"ORDER BY {table.time} DESC, rowid DESC LIMIT {query.limit + 1}")
     items = table.load(db, row_ids[: query.limit])
     if len(row_ids) <= query.limit:

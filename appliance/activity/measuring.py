@@ -1,7 +1,6 @@
 """Reading the measurements behind insights. Each query is one pass, and gives one row of JSON."""
 
 from dataclasses import dataclass
-from itertools import count
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ from appliance.model.activity import FAILURES
 from appliance.store.filters import Where
 from appliance.store.rows import fetch_json
 
-# Whole jobs are slow to read by the hundred thousand, and this many give a median to about 1 %.
-MOST_JOBS = 15_000
+# Whole jobs are slow to read by the hundred thousand, so beyond this many a sample is read.
+MOST_JOBS = 25_000
 MOST_FAILURES = 3_000
 # How many later runs on a commit are searched for the job that passed.
 LATER_RUNS = 5
@@ -69,15 +68,16 @@ def job_times(db: apsw.Connection, chosen: Selection) -> tuple[int, list[list[An
     where = chosen.jobs()
     jobs = "FROM jobs AS item INDEXED BY jobs_by_time"
     total = db.execute(f"SELECT count(*) {jobs} WHERE {where}", where.values).get
-    # A prime, so that it does not keep landing on the same job of every run.
-    stride = next(n for n in count(max(ceil(total / MOST_JOBS), 1)) if all(n % d for d in range(2, n)))
+    sampling = max(ceil(total / MOST_JOBS), 1)
+    # By a hash: every nth row could be the same job of every run.
+    sampled = f"(rowid * 2654435761) & 0xffffffff < {2**32 // sampling}"
     # A re-run lists again the jobs that it did not repeat, with their old times.
     sql = f"""SELECT json_group_array(json_array(
             repository, {JOB_WORKFLOW}, branch, name, created_at, max(started_at - created_at, 0),
             iif(conclusion = 'success', max(completed_at - started_at, 0), NULL)
-        )) {jobs} WHERE {where} AND rowid % {stride} = 0 AND started_at IS NOT NULL
+        )) {jobs} WHERE {where} AND {sampled} AND started_at IS NOT NULL
         AND conclusion IS NOT 'skipped' AND (completed_at IS NULL OR completed_at >= created_at)"""
-    return stride, fetch_json(db, sql, where.values)
+    return sampling, fetch_json(db, sql, where.values)
 
 
 def flaky_jobs(db: apsw.Connection, chosen: Selection, limit: int) -> list[list[Any]]:

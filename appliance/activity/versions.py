@@ -39,7 +39,7 @@ def _newest(value: object, version: str) -> str:
 
 
 def _earliest(time: datetime, version: str) -> str:
-    return f"{_LAST_SECOND - int(time.timestamp()):012}"
+    return f"{_LAST_SECOND - int(time.timestamp()):012}{version}"
 
 
 class _Part(NamedTuple):

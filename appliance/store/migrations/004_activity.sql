@@ -45,7 +45,6 @@ CREATE TABLE runs (
 ) STRICT;
 CREATE INDEX runs_by_time ON runs (repository, started_at, workflow, branch, fork, status, conclusion, completed_at);
 CREATE INDEX runs_of_commit ON runs (substr(sha, 1, 10), workflow, started_at);
-CREATE INDEX runs_unfinished ON runs (started_at) WHERE status != 'completed';
 
 CREATE TABLE jobs (
     repository INTEGER NOT NULL,
@@ -72,7 +71,7 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_time ON jobs (repository, created_at, workflow, branch);
 CREATE INDEX jobs_not_passed ON jobs (repository, created_at, conclusion, workflow, branch)
 WHERE conclusion != 'success';
-CREATE INDEX jobs_unfinished ON jobs (created_at) WHERE status != 'completed';
+CREATE INDEX jobs_unfinished ON jobs (repository, created_at, status) WHERE status != 'completed';
 
 CREATE TABLE pull_requests (
     repository INTEGER NOT NULL,
