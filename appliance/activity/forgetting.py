@@ -20,6 +20,14 @@ BATCH_ROWS = 200
 
 # The column of a name; that of the id is the same with `_id`.
 _PEOPLE = {"runs": "actor", "pull_requests": "author", "reviews": "author", "issues": "author"}
+# A title is its author's words, a fork is named after its owner, and a branch often after its maker.
+_THEIR_BRANCH = "branch LIKE {0} || '-%' OR branch LIKE {0} || '/%'"
+_ALSO_FORGOTTEN = {
+    "runs": f""", title = NULL, fork = iif(fork LIKE actor || '/%', 'a fork', fork),
+        branch = iif({_THEIR_BRANCH.format("actor")}, NULL, branch)""",
+    "pull_requests": f", title = '', branch = iif({_THEIR_BRANCH.format('author')}, NULL, branch)",
+    "issues": ", title = ''",
+}
 
 
 class Traces(NamedTuple):
@@ -101,12 +109,22 @@ async def forget_person(store: Store, source: str, user_id: str) -> int:
     """Versions stay, so that a repeat of an old event does not bring the name back."""
     count = 0
     for table, column in _PEOPLE.items():
-        row_ids = [row_id for row_id, _ in await _naming(store, table, source, user_id)]
-        # A fork is named after its owner.
-        fork = ", fork = iif(fork LIKE actor || '/%', 'a fork', fork)" if table == "runs" else ""
-        statement = f"UPDATE {table} SET {column} = NULL, {column}_id = NULL{fork}"
-        count += await _in_batches(store, statement, Where().add(f"{column}_id = ?", user_id), row_ids)
+        found = await _naming(store, table, source, user_id)
+        if table == "runs":
+            await _forget_branches_of_jobs(store, [row_id for row_id, _ in found])
+        statement = f"UPDATE {table} SET {column} = NULL, {column}_id = NULL{_ALSO_FORGOTTEN.get(table, '')}"
+        theirs = Where().add(f"{column}_id = ?", user_id)
+        count += await _in_batches(store, statement, theirs, [row_id for row_id, _ in found])
     return count
+
+
+async def _forget_branches_of_jobs(store: Store, runs: list[int]) -> None:
+    sql = f"""SELECT json_group_array(rowid) FROM jobs WHERE (run_id, attempt, +repository) IN (
+        SELECT id, attempt, repository FROM runs
+        WHERE rowid IN (SELECT value FROM json_each(?)) AND ({_THEIR_BRANCH.format("actor")})
+    )"""
+    jobs = await store.read(fetch_json, sql, (json_list(runs),))
+    await _in_batches(store, "UPDATE jobs SET branch = NULL", Where(), jobs)
 
 
 async def _naming(store: Store, table: str, source: str, user_id: str) -> list[tuple[int, str | None]]:

@@ -127,7 +127,9 @@ class _Tallies:
     def add_jobs(self, db: apsw.Connection, chosen: Selection) -> None:
         self._flaky = [
             FlakyJob(*self._names[repository], workflow, name, commits, moment(failed_at), url)
-            for repository, workflow, name, commits, failed_at, url in measuring.flaky_jobs(db, chosen, LISTED_JOBS)
+            for repository, workflow, name, commits, failed_at, url in measuring.flaky_jobs(
+                db, chosen, LISTED_JOBS
+            )
         ]
         self._job_sampling, jobs = measuring.job_times(db, chosen)
         durations = defaultdict(list)

@@ -15,7 +15,6 @@ from appliance.model.scope import Sight
 from appliance.store.filters import Where
 from appliance.store.rows import fetch_json
 
-
 _Number = Annotated[int, Meta(ge=1, le=2**53)]
 
 
@@ -136,7 +135,7 @@ def _page(
         if not (is_id(time) and is_id(row_id)):
             raise UserError("cursor: pass the `next` of the page before")
         where.add(f"{table.time} <= ? AND ({table.time} < ? OR rowid < ?)", int(time), int(time), int(row_id))
-    # Ordered by time alone, SQLite reads only the newest few of each repository. That finds where the page ends.
+    # Ordered by time alone, SQLite reads just the newest few of each repository: so find the end first.
     newest = f"ORDER BY {table.time} DESC LIMIT 1 OFFSET {query.limit}"
     end = db.execute(f"SELECT {table.time} FROM {table.name} WHERE {where} {newest}", where.values).get
     where.given(f"{table.time} >= ?", end)

@@ -52,7 +52,9 @@ def insights(
         say("\nNo finished runs and no pull requests in this period.")
         return
     if by == "period":
-        rows = [(_minute(one["start"])[: None if found["step"] == "hour" else 10], one) for one in found["series"]]
+        rows = [
+            (_minute(one["start"])[: None if found["step"] == "hour" else 10], one) for one in found["series"]
+        ]
     else:
         rows = [(" ".join(filter(None, (one["resource"], one["name"]))), one) for one in found["groups"]]
     rows.append(("all", found))
@@ -98,10 +100,9 @@ def _runs(figures: Figures) -> tuple[object, ...]:
 
 
 def _pull_requests(pulls: Figures) -> tuple[object, ...]:
-    return (
-        pulls["opened"], pulls["merged"], _share(pulls["merge_rate"]), _time(pulls["cycle_seconds"]),
-        _time(pulls["first_review_seconds"]), pulls["lines_changed"] and round(pulls["lines_changed"]["median"]),
-    )  # fmt: skip
+    lines = pulls["lines_changed"] and round(pulls["lines_changed"]["median"])
+    times = _time(pulls["cycle_seconds"]), _time(pulls["first_review_seconds"])
+    return pulls["opened"], pulls["merged"], _share(pulls["merge_rate"]), *times, lines
 
 
 def _job(job: Figures) -> tuple[object, ...]:

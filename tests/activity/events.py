@@ -97,12 +97,25 @@ def _gitlab_time(seconds):
 
 def build(id, status, created=0, started=None, finished=None, **more):
     times = {"created_at": created, "started_at": started, "finished_at": finished}
-    return {"id": id, "name": "test", "status": status, **{k: _gitlab_time(v) for k, v in times.items()}, **more}
+    return {
+        "id": id,
+        "name": "test",
+        "status": status,
+        **{k: _gitlab_time(v) for k, v in times.items()},
+        **more,
+    }
 
 
 def gitlab_job(build, project=PROJECT):
     fields = {f"build_{name}": value for name, value in build.items()}
-    return "build", {"object_kind": "build", "pipeline_id": 1, "ref": "main", "sha": "abc", "project": project, **fields}
+    return "build", {
+        "object_kind": "build",
+        "pipeline_id": 1,
+        "ref": "main",
+        "sha": "abc",
+        "project": project,
+        **fields,
+    }
 
 
 def pipeline(status, *builds, finished=None, project=PROJECT, **more):
@@ -110,7 +123,13 @@ def pipeline(status, *builds, finished=None, project=PROJECT, **more):
         "id": 1, "ref": "main", "sha": "abc", "status": status, "source": "push",
         "created_at": _gitlab_time(0), "finished_at": _gitlab_time(finished),
     }  # fmt: skip
-    return "pipeline", {"object_kind": "pipeline", "object_attributes": said, "builds": builds, "project": project, **more}
+    return "pipeline", {
+        "object_kind": "pipeline",
+        "object_attributes": said,
+        "builds": builds,
+        "project": project,
+        **more,
+    }
 
 
 def merge_request(action, state, updated, user=ANA, project=PROJECT, **more):
@@ -119,13 +138,20 @@ def merge_request(action, state, updated, user=ANA, project=PROJECT, **more):
         "created_at": _gitlab_time(0), "updated_at": _gitlab_time(updated), **more,
     }  # fmt: skip
     actor = {"id": user["id"], "username": user["login"]}
-    return "merge_request", {"object_kind": "merge_request", "object_attributes": said, "user": actor, "project": project}
+    return "merge_request", {
+        "object_kind": "merge_request",
+        "object_attributes": said,
+        "user": actor,
+        "project": project,
+    }
 
 
 def gitea_run(state, started=None, completed=None):
     never = "1970-01-01T01:00:00+01:00"
     said = {
-        "id": 1, "run_attempt": 0, "path": "ci.yml@refs/heads/main", "head_branch": "main", **_progress(state),
+        "id": 1, "run_attempt": 0, "path": "ci.yml@refs/heads/main", **_progress(state),
         "started_at": at(started) or never, "completed_at": at(completed) or never,
     }  # fmt: skip
-    return _event("workflow_run", "requested", SITE, workflow_run=said, workflow={"id": "ci.yml", "name": "CI"})
+    return _event(
+        "workflow_run", "requested", SITE, workflow_run=said, workflow={"id": "ci.yml", "name": "CI"}
+    )

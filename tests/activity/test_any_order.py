@@ -1,6 +1,7 @@
 """The state depends on which events came: not on their order, their repeats or how they were batched."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import apsw
@@ -11,7 +12,7 @@ from multidict import CIMultiDict
 from appliance.activity.applying import Activity
 from appliance.activity.repositories import list_repositories
 from appliance.activity.tables import TABLES
-from appliance.config.settings import Settings
+from appliance.config.load import parse_settings
 from appliance.inbox.routing import Routing
 from appliance.model.delivery import Delivery
 from appliance.model.task import Claim, Queue
@@ -20,9 +21,11 @@ from appliance.providers.base import ProviderOptions
 from appliance.providers.registry import PROVIDERS
 from appliance.store.migrate import migrate
 from tests.activity import events as e
+from tests.support.instance import GITHUB
 
 BLANK = apsw.Connection(":memory:")
 migrate(BLANK)
+ROUTING = Routing(parse_settings(GITHUB, Path("hookstead.toml")))
 
 
 class Story:
@@ -82,7 +85,11 @@ class Story:
         finished = None
         for id, result in enumerate(("failed", "success")):
             made, started, ended = self.tick(), self.tick(), self.tick()
-            for status, *times in (("pending", made), ("running", made, started), (result, made, started, ended)):
+            for status, *times in (
+                ("pending", made),
+                ("running", made, started),
+                (result, made, started, ended),
+            ):
                 finished = ended if status == result else finished
                 self.tell("gitlab", e.gitlab_job(build := e.build(id, status, *times), self.project))
                 self.tell("gitlab", e.pipeline(status, build, finished=finished, project=self.project))
@@ -107,7 +114,7 @@ def claim(source, kind, document):
 
 def apply(db, claims):
     txn = Transaction(db, 0, 0)
-    outcomes = Activity(SimpleNamespace(routing=Routing(Settings()))).apply(txn, claims)
+    outcomes = Activity(SimpleNamespace(routing=ROUTING)).apply(txn, claims)
     assert {outcome.verdict for outcome in outcomes} == {"done"}
     return txn.changes
 
@@ -118,7 +125,9 @@ def state_after(batches):
     for batch in batches:
         apply(db, batch)
     state = {
-        kind: sorted(map(repr, table.load(db, [row for (row,) in db.execute(f"SELECT rowid FROM {table.name}")])))
+        kind: sorted(
+            map(repr, table.load(db, [row for (row,) in db.execute(f"SELECT rowid FROM {table.name}")]))
+        )
         for kind, table in TABLES.items()
     }
     return db, state | {"repository": list_repositories(db)}

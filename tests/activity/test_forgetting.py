@@ -14,11 +14,17 @@ async def test_activity_outlives_its_deliveries_until_its_own_limit(start):
     app = await start('[retention]\nfinished = "1h"\nactivity = "10d"')
     old = -20 * DAY
     await apply(
-        app, e.run(1, "success", old), e.job(1, "queued", old), e.pull(1, "merged", old, old), e.run(2, "success"),
-        e.pull(2, "open", old, old), e.issue(1, "closed", old),
-    )  # fmt: skip
+        app,
+        e.run(1, "success", old),
+        e.job(1, "queued", old),
+        e.pull(1, "merged", old, old),
+        e.run(2, "success"),
+        e.pull(2, "open", old, old),
+        e.issue(1, "closed", old),
+    )
     await app.pass_time(2 * 3600)
     await app.core.scheduler.start_now("retention")
+    await app.core.scheduler.start_now("activity-retention")
 
     assert await app.items("/deliveries") == await app.items("/jobs") == await app.items("/issues") == []
     assert [run["id"] for run in await app.items("/runs")] == ["2"]
@@ -28,9 +34,11 @@ async def test_activity_outlives_its_deliveries_until_its_own_limit(start):
 async def test_a_person_is_forgotten_at_one_source_and_a_repeat_does_not_bring_them_back(start):
     app = await start(e.SOURCES)
     theirs = [
-        e.run(1, "success", head_repository={"id": 9, "full_name": "ana/site"}), e.review(1, "approved", 5),
+        e.run(1, "success", head_repository={"id": 9, "full_name": "ana/site"}, head_branch="ana-patch-1"),
+        e.job(1, "queued", head_branch="ana-patch-1"),
+        e.review(1, "approved", 5),
         e.issue(1, "open"),
-    ]  # fmt: skip
+    ]
     await apply(app, *theirs)
     await apply(app, e.merge_request("open", "opened", 0), source="gitlab")
 
@@ -38,9 +46,9 @@ async def test_a_person_is_forgotten_at_one_source_and_a_repeat_does_not_bring_t
     assert await forgetting.forget_person(app.core.store, "github", "1") == 3
     await apply(app, *theirs)
 
-    for path in ("/runs", "/pull-requests", "/issues"):
+    for path in ("/runs", "/jobs", "/pull-requests", "/issues"):
         assert await app.items(path, source="github")
-        assert b"ana" not in app.last_body
+        assert b"ana" not in app.last_body and b"Fix it" not in app.last_body
     assert [review["author"] for review in await app.items("/reviews")] == ["bo"]
     assert [pull["author"] for pull in await app.items("/pull-requests", source="gitlab")] == ["ana"]
 
@@ -48,7 +56,9 @@ async def test_a_person_is_forgotten_at_one_source_and_a_repeat_does_not_bring_t
 async def test_only_what_no_workspace_follows_is_deleted(start):
     app = await start()
     api = e.repository("acme/api", 2)
-    await apply(app, e.run(1, "queued"), e.run(2, "queued", repository=api), e.job(1, "queued", repository=api))
+    await apply(
+        app, e.run(1, "queued"), e.run(2, "queued", repository=api), e.job(1, "queued", repository=api)
+    )
     await app.reconfigure('[workspaces.site]\nresources = ["acme/site"]')
     store, settings = app.core.store, app.core.current.settings
 
@@ -75,5 +85,8 @@ async def test_only_what_would_move_the_state_is_news(start):
     deliveries = [claim("github", *event).delivery for event, _ in offers]
 
     assert await app.core.store.read(are_news, deliveries) == [news for _, news in offers]
-    assert await app.core.store.read(unfinished_runs, "github", "1", e.DAWN, e.DAWN + 9) == [("2", 1), ("1", 1)]
+    assert await app.core.store.read(unfinished_runs, "github", "1", e.DAWN, e.DAWN + 9) == [
+        ("2", 1),
+        ("1", 1),
+    ]
     assert await app.core.store.read(unfinished_runs, "github", "1", e.DAWN, e.DAWN + 8) == [("1", 1)]

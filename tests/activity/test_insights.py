@@ -27,27 +27,42 @@ async def test_a_period_without_data_is_empty_not_zero(start):
 async def test_success_rate_and_durations_by_group(start):
     app = await start()
     await apply(
-        app, *(e.run(n, "success", 0, n * 10) for n in range(1, 20)), e.run(20, "timed_out", 0, 900, name="Deploy"),
-        e.run(21, "cancelled", 0, 5000), e.run(22, "in_progress"), e.run(23, "failure", 0, 7, repository=API),
-    )  # fmt: skip
+        app,
+        *(e.run(n, "success", 0, n * 10) for n in range(1, 20)),
+        e.run(20, "timed_out", 0, 900, name="Deploy"),
+        e.run(21, "cancelled", 0, 5000),
+        e.run(22, "in_progress"),
+        e.run(23, "failure", 0, 7, repository=API),
+    )
 
     assert (await app.get("/insights", resource="acme/site"))["runs"] == {
-        "passed": 19, "failed": 1, "success_rate": 0.95, "seconds": spread(20, 105, 190), "recovery_seconds": None,
-    }  # fmt: skip
+        "passed": 19,
+        "failed": 1,
+        "success_rate": 0.95,
+        "seconds": spread(20, 105, 190),
+        "recovery_seconds": None,
+    }
     groups = (await app.get("/insights", by="workflow"))["groups"]
     assert [(one["resource"], one["name"], one["runs"]["success_rate"]) for one in groups] == [
-        ("acme/site", "CI", 1), ("acme/api", "CI", 0), ("acme/site", "Deploy", 0),
-    ]  # fmt: skip
+        ("acme/site", "CI", 1),
+        ("acme/api", "CI", 0),
+        ("acme/site", "Deploy", 0),
+    ]
     assert (await app.get("/insights", workflow="Deploy"))["runs"]["seconds"] == spread(1, 900, 900)
 
 
 async def test_recovery_runs_from_the_first_failure_and_only_the_same_branch_ends_it(start):
     app = await start()
     await apply(
-        app, e.run(6, "success", 500, 600), e.run(1, "failure", 0, 100), e.run(2, "failure", 110, 200),
-        e.run(3, "success", 210, 220, head_branch="fix"), e.run(4, "success", 230, 240, **FORK),
-        e.run(5, "success", 250, 260, name="Deploy"), e.run(7, "failure", 700, 800),
-    )  # fmt: skip
+        app,
+        e.run(6, "success", 500, 600),
+        e.run(1, "failure", 0, 100),
+        e.run(2, "failure", 110, 200),
+        e.run(3, "success", 210, 220, head_branch="fix"),
+        e.run(4, "success", 230, 240, **FORK),
+        e.run(5, "success", 250, 260, name="Deploy"),
+        e.run(7, "failure", 700, 800),
+    )
 
     assert (await app.get("/insights"))["runs"]["recovery_seconds"] == spread(1, 500, 500)
     assert (await app.get("/insights", branch="main"))["runs"]["passed"] == 2
@@ -58,16 +73,22 @@ async def test_recovery_runs_from_the_first_failure_and_only_the_same_branch_end
 async def test_queue_times_and_slowest_jobs_leave_out_what_did_not_run(start):
     app = await start()
     await apply(
-        app, e.job(1, "success", 0, 10, 110), e.job(2, "success", 0, 20, 320), e.job(3, "failure", 0, 30, 9000),
-        e.job(4, "success", 5, 4, 14, name="lint"), e.job(5, "queued"), e.job(6, "skipped", 0, 500, 500),
+        app,
+        e.job(1, "success", 0, 10, 110),
+        e.job(2, "success", 0, 20, 320),
+        e.job(3, "failure", 0, 30, 9000),
+        e.job(4, "success", 5, 4, 14, name="lint"),
+        e.job(5, "queued"),
+        e.job(6, "skipped", 0, 500, 500),
         e.job(7, "success", 1000, 20, 320, run_attempt=2),
-    )  # fmt: skip
+    )
     found = await app.get("/insights")
 
     assert found["queue_seconds"] == spread(4, 15, 30)
     assert [(job["name"], job["seconds"]) for job in found["slowest_jobs"]] == [
-        ("test", spread(2, 200, 300)), ("lint", spread(1, 10, 10)),
-    ]  # fmt: skip
+        ("test", spread(2, 200, 300)),
+        ("lint", spread(1, 10, 10)),
+    ]
     assert found["job_sampling"] == 1
 
 
@@ -85,38 +106,56 @@ async def test_a_job_is_flaky_if_it_failed_and_then_passed_on_one_commit(start):
     app = await start(e.SOURCES)
     await apply(
         app,
-        e.job(1, "failure", 0, 1, 10), e.job(2, "success", 20, 21, 30, run_attempt=2),
-        e.job(3, "timed_out", 0, 1, 50, run_id=2), e.job(4, "success", 60, 61, 70, run_id=3, head_sha="2sha"),
+        e.job(1, "failure", 0, 1, 10),
+        e.job(2, "success", 20, 21, 30, run_attempt=2),
+        e.job(3, "timed_out", 0, 1, 50, run_id=2),
+        e.job(4, "success", 60, 61, 70, run_id=3, head_sha="2sha"),
         e.run(3, "success", 60, 71, head_sha="2sha"),
-        e.job(5, "failure", 0, 1, 10, 4, name="fixed"), e.job(6, "success", 20, 21, 30, 5, name="fixed"),
-        e.job(7, "success", 0, 1, 10, name="broke"), e.job(8, "failure", 20, 21, 30, name="broke", run_attempt=2),
-    )  # fmt: skip
+        e.job(5, "failure", 0, 1, 10, 4, name="fixed"),
+        e.job(6, "success", 20, 21, 30, 5, name="fixed"),
+        e.job(7, "success", 0, 1, 10, name="broke"),
+        e.job(8, "failure", 20, 21, 30, name="broke", run_attempt=2),
+    )
     retried = e.pipeline("success", e.build(1, "failed", 0, 1, 5), e.build(2, "success", 6, 7, 9), finished=9)
     await apply(app, retried, source="gitlab")
 
     flaky = (await app.get("/insights"))["flaky_jobs"]
     assert [(job["workflow"], job["name"], job["commits"], job["last_failed_at"]) for job in flaky] == [
-        ("CI", "test", 2, e.at(50)), ("Pipeline", "test", 1, e.at(5)),
-    ]  # fmt: skip
+        ("CI", "test", 2, e.at(50)),
+        ("Pipeline", "test", 1, e.at(5)),
+    ]
 
 
 async def test_pull_request_figures(start):
     app = await start()
     await apply(
-        app, e.review(1, "commented", 5, user=e.ANA), e.review(2, "approved", 60), e.review(3, "approved", 40),
-        e.pull(1, "merged", 0, 100, additions=10, deletions=5), e.pull(2, "merged", -40 * 86400, 0),
-        e.pull(3, "closed", 0, 10), e.pull(4, "merged", 0, 300, additions=1, deletions=0), e.pull(5, "open"),
-    )  # fmt: skip
+        app,
+        e.review(1, "commented", 5, user=e.ANA),
+        e.review(2, "approved", 60),
+        e.review(3, "approved", 40),
+        e.pull(1, "merged", 0, 100, additions=10, deletions=5),
+        e.pull(2, "merged", -40 * 86400, 0),
+        e.pull(3, "closed", 0, 10),
+        e.pull(4, "merged", 0, 300, additions=1, deletions=0),
+        e.pull(5, "open"),
+    )
 
     assert (await app.get("/insights"))["pull_requests"] == {
-        "opened": 4, "merged": 3, "closed": 1, "merge_rate": 0.75, "cycle_seconds": spread(3, 300, 40 * 86400),
-        "first_review_seconds": spread(1, 40, 40), "lines_changed": spread(2, 8, 15),
-    }  # fmt: skip
+        "opened": 4,
+        "merged": 3,
+        "closed": 1,
+        "merge_rate": 0.75,
+        "cycle_seconds": spread(3, 300, 40 * 86400),
+        "first_review_seconds": spread(1, 40, 40),
+        "lines_changed": spread(2, 8, 15),
+    }
 
 
 async def test_a_workspace_counts_only_what_it_follows(start):
     app = await start('[workspaces.api]\nresources = ["acme/api"]\n[workspaces.all]')
-    await apply(app, e.run(1, "failure", 0, 1), e.job(1, "success", 0, 1, 2), e.run(2, "success", repository=API))
+    await apply(
+        app, e.run(1, "failure", 0, 1), e.job(1, "success", 0, 1, 2), e.run(2, "success", repository=API)
+    )
     found = await app.get("/insights", workspace="api")
     assert (found["runs"]["failed"], found["slowest_jobs"]) == (0, [])
 

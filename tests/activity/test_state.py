@@ -36,13 +36,26 @@ async def test_a_job_has_its_steps_timing_and_runner_in_utc(start):
 
     assert await app.items("/jobs") == [
         {
-            "source": "github", "resource": "acme/site", "id": "9", "url": None, "run_id": "1", "attempt": 1,
-            "name": "test", "workflow": "CI", "branch": "main", "sha": "1sha", "status": "completed",
-            "conclusion": "failure", "runner": "box", "labels": ["arm"], "created_at": e.at(0),
-            "started_at": e.at(5), "completed_at": e.at(65),
+            "source": "github",
+            "resource": "acme/site",
+            "id": "9",
+            "url": None,
+            "run_id": "1",
+            "attempt": 1,
+            "name": "test",
+            "workflow": "CI",
+            "branch": "main",
+            "sha": "1sha",
+            "status": "completed",
+            "conclusion": "failure",
+            "runner": "box",
+            "labels": ["arm"],
+            "created_at": e.at(0),
+            "started_at": e.at(5),
+            "completed_at": e.at(65),
             "steps": [step | {"started_at": e.at(5), "completed_at": None}],
         }
-    ]  # fmt: skip
+    ]
 
 
 async def test_a_queued_job_has_not_started(start):
@@ -82,7 +95,10 @@ async def test_every_attempt_is_kept_and_jobs_may_come_before_their_run(start):
     await apply(app, e.run(1, "success", 100, 111, run_attempt=2), e.run(1, "failure", 0, 11))
     first = await app.core.store.read(show_run, EVERYTHING, "github", "1", 1)
 
-    assert await shown(app, "/runs", "id", "attempt", "conclusion") == [("1", 2, "success"), ("1", 1, "failure")]
+    assert await shown(app, "/runs", "id", "attempt", "conclusion") == [
+        ("1", 2, "success"),
+        ("1", 1, "failure"),
+    ]
     assert (early.run, [job.id for job in early.jobs], early.attempts) == (None, ["2"], [1, 2])
     assert (first.run.conclusion, [job.id for job in first.jobs]) == ("failure", ["1"])
     with pytest.raises(NotFound):
@@ -91,7 +107,9 @@ async def test_every_attempt_is_kept_and_jobs_may_come_before_their_run(start):
 
 async def test_an_old_event_never_restores_an_old_name(start):
     app = await start()
-    await apply(app, e.run(1, "queued"), e.renamed(e.repository("acme/web", changed=5)), e.run(2, "queued", 1))
+    await apply(
+        app, e.run(1, "queued"), e.renamed(e.repository("acme/web", changed=5)), e.run(2, "queued", 1)
+    )
 
     assert await shown(app, "/runs", "resource", resource="ACME/web") == ["acme/web", "acme/web"]
     assert await app.items("/runs", resource="acme/site") == []
@@ -99,16 +117,25 @@ async def test_an_old_event_never_restores_an_old_name(start):
 
 async def test_a_review_does_not_blank_the_size_of_its_pull_request(start):
     app = await start()
-    await apply(app, e.review(1, "approved", 9), e.pull(1, "open", additions=3, deletions=1), e.review(2, "commented", 20))
+    await apply(
+        app,
+        e.review(1, "approved", 9),
+        e.pull(1, "open", additions=3, deletions=1),
+        e.review(2, "commented", 20),
+    )
     assert await shown(app, "/pull-requests", "additions", "updated_at") == [(3, e.at(20))]
 
 
 async def test_what_is_not_an_issue_or_not_yet_a_review_is_not_listed(start):
     app = await start()
     await apply(
-        app, e.issue(1, "open", action="deleted"), e.issue(1, "open", 9), e.issue(2, "open", pull_request={}),
-        e.issue(3, "open"), e.review(1, "PENDING", 5),
-    )  # fmt: skip
+        app,
+        e.issue(1, "open", action="deleted"),
+        e.issue(1, "open", 9),
+        e.issue(2, "open", pull_request={}),
+        e.issue(3, "open"),
+        e.review(1, "PENDING", 5),
+    )
     assert await shown(app, "/issues", "number") == [3]
     assert await app.items("/reviews") == []
 
@@ -117,15 +144,20 @@ async def test_workspaces_share_a_run_and_see_only_what_they_follow(start):
     app = await start(TEAMS)
     heard = listen(app)
     await apply(
-        app, e.run(1, "queued"), e.run(2, "queued", 1, repository=e.repository("acme/api", 2)),
+        app,
+        e.run(1, "queued"),
+        e.run(2, "queued", 1, repository=e.repository("acme/api", 2)),
         e.run(3, "queued", repository=e.repository("other/app", 3)),
-    )  # fmt: skip
+    )
     token = (await app.post("/tokens", name="site", role="viewer", workspace="site"))["token"]
 
     assert await shown(app, "/runs", "id") == ["2", "1"]
     assert await shown(app, "/runs", "id", workspace="site") == ["1"]
     assert [run["id"] for run in (await (await app.call("GET", "/runs", token)).json())["items"]] == ["1"]
-    assert [(one.item.id, one.workspaces) for one in heard] == [("1", ("site", "everyone")), ("2", ("everyone",))]
+    assert [(one.item.id, one.workspaces) for one in heard] == [
+        ("1", ("site", "everyone")),
+        ("2", ("everyone",)),
+    ]
 
 
 async def test_pages_hold_each_item_once_even_within_one_second(start):
@@ -145,10 +177,15 @@ async def test_pages_hold_each_item_once_even_within_one_second(start):
 async def test_filters(start):
     app = await start()
     await apply(
-        app, e.job(1, "queued"), e.job(2, "failure", 1, 1, 2, run_id=2), e.job(3, "success", 2, 2, 3, run_id=2),
-        e.run(1, "queued", head_branch="fix"), e.run(2, "failure", name="Deploy"),
-        e.pull(1, "open"), e.pull(2, "merged", user=e.BO),
-    )  # fmt: skip
+        app,
+        e.job(1, "queued"),
+        e.job(2, "failure", 1, 1, 2, run_id=2),
+        e.job(3, "success", 2, 2, 3, run_id=2),
+        e.run(1, "queued", head_branch="fix"),
+        e.run(2, "failure", name="Deploy"),
+        e.pull(1, "open"),
+        e.pull(2, "merged", user=e.BO),
+    )
 
     assert await shown(app, "/jobs", "id", status="queued") == ["1"]
     assert await shown(app, "/jobs", "id", conclusion="Failure") == ["2"]
@@ -165,10 +202,15 @@ async def test_a_bad_body_is_dead_with_its_cause_and_harms_no_neighbour(start):
     await app.post("/pause", route="activity")
     awkward = "nul \0, <b>, ' and 🙂"
     await apply(
-        app, ("workflow_job", b"not json"), ("workflow_run", {"repository": e.SITE}), e.job("x", "queued"),
-        e.pull(10**30, "open"), e.issue(1, "open", title="x" * 300_000),
-        e.pull(1, "open", title=awkward, html_url="javascript:alert(1)"), e.job(1, "brand_new"),
-    )  # fmt: skip
+        app,
+        ("workflow_job", b"not json"),
+        ("workflow_run", {"repository": e.SITE}),
+        e.job("x", "queued"),
+        e.pull(10**30, "open"),
+        e.issue(1, "open", title="x" * 300_000),
+        e.pull(1, "open", title=awkward, html_url="javascript:alert(1)"),
+        e.job(1, "brand_new"),
+    )
     await app.post("/resume", route="activity")
     await app.idle()
 
@@ -185,23 +227,32 @@ async def test_a_gitlab_retry_reopens_its_pipeline_and_keeps_both_jobs(start):
     allowed = e.build(3, "failed", 0, 1, 2, allow_failure=True)
     from_fork = {"merge_request": {"id": 50, "iid": 5, "source_project_id": 8}}
     await apply(
-        app, e.pipeline("running", again, finished=21, **from_fork), e.pipeline("failed", failed, allowed, finished=21),
+        app,
+        e.pipeline("running", again, finished=21, **from_fork),
+        e.pipeline("failed", failed, allowed, finished=21),
         source="gitlab",
-    )  # fmt: skip
+    )
 
     assert await shown(app, "/runs", "status", "fork", "pull_request") == [("in_progress", "project 8", 5)]
     assert sorted(await shown(app, "/jobs", "id", "workflow", "conclusion", "created_at")) == [
-        ("1", "Pipeline", "failure", e.at(0)), ("2", "Pipeline", None, e.at(67)), ("3", "Pipeline", "neutral", e.at(0)),
-    ]  # fmt: skip
+        ("1", "Pipeline", "failure", e.at(0)),
+        ("2", "Pipeline", None, e.at(67)),
+        ("3", "Pipeline", "neutral", e.at(0)),
+    ]
 
 
 async def test_a_gitlab_merge_request_keeps_its_author_and_the_time_of_its_merge(start):
     app = await start(e.SOURCES)
     await apply(
-        app, e.merge_request("update", "merged", 90, e.BO), e.merge_request("merge", "merged", 50, e.BO),
-        e.merge_request("approved", "opened", 30, e.BO), e.merge_request("unapproved", "opened", 20, e.BO),
-        e.merge_request("approved", "opened", 10, e.BO), e.merge_request("open", "opened", 0), source="gitlab",
-    )  # fmt: skip
+        app,
+        e.merge_request("update", "merged", 90, e.BO),
+        e.merge_request("merge", "merged", 50, e.BO),
+        e.merge_request("approved", "opened", 30, e.BO),
+        e.merge_request("unapproved", "opened", 20, e.BO),
+        e.merge_request("approved", "opened", 10, e.BO),
+        e.merge_request("open", "opened", 0),
+        source="gitlab",
+    )
 
     assert await shown(app, "/pull-requests", "state", "author", "merged_at") == [("merged", "ana", e.at(50))]
     assert await shown(app, "/reviews", "state", "author", "submitted_at") == [("approved", "bo", e.at(10))]

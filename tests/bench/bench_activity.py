@@ -19,7 +19,8 @@ RUNS, JOBS_A_RUN, REPOSITORIES, DAYS = 200_000, 5, 200, 399
 # run's number. One run in 8 fails, and a quarter of those pass on a second attempt.
 _FILL = """
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :repositories)
-INSERT INTO repositories SELECT n, 'github', n, 'acme/service-' || n, '', 'main', '[]', 0, 0, 0, 0, 0 FROM numbers;
+INSERT INTO repositories
+SELECT n, 'github', n, 'acme/service-' || n, '', 'main', '[]', 0, 0, 0, 0, 0 FROM numbers;
 
 CREATE TEMP TABLE plan AS
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < :runs - 1),
