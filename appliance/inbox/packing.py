@@ -69,7 +69,7 @@ class _Codecs(threading.local):
         if size <= SMALL_BODY_BYTES:
             head, _, body = self._decompressor.decompress(frame).partition(b"\n")
             return head, body
-        with io.BufferedReader(self._decompressor.stream_reader(frame)) as stream:  # type: ignore[type-var]
+        with io.BufferedReader(self._decompressor.stream_reader(frame)) as stream:
             head = stream.readline()
             # Asking for one byte more makes it go on to the checksum.
             body = stream.read(min(size, _LARGEST_FRAME_BYTES) - len(head) + 1)

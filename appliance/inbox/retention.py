@@ -33,7 +33,8 @@ _EXPIRED_OWN_TASK = "+delivery_id IS NULL AND ended_at < iif(state = 'dead', :de
 _EXPIRED_RECEIPT = "received_at < :ids AND NOT EXISTS (SELECT 1 FROM deliveries WHERE id = delivery_id)"
 _WAITED_TOO_LONG = "state = 'queued' AND created_at < :waiting"
 
-Cutoffs = Mapping[str, float]
+# The values of a condition's named parameters.
+Cutoffs = Mapping[str, float | str]
 Act = Callable[[Transaction, str, list[int]], None]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from appliance.alerts.watch import Condition, Watch
 from appliance.api import backups as backups_api
 from appliance.api.status import Notice
 from appliance.backups.backups import Backups
@@ -33,4 +34,12 @@ async def wire(core: Core) -> None:
             Notice("problem", message) for message in (await keyring.trouble(), relief.warning()) if message
         ]
 
+    async def conditions() -> list[Condition]:
+        warning = relief.warning()
+        advice = (
+            "Free some space, or shorten [retention]. Deliveries are refused once only the reserve is left."
+        )
+        return [Condition("disk", "The disk is running low", f"Now {warning}. {advice}")] if warning else []
+
     core.overview.checks.append(notices)
+    core.parts[Watch].checks.append(conditions)

@@ -40,7 +40,7 @@ class Encryption(Section):
 
     def __post_init__(self) -> None:
         if not self.secrets() and not self.lost_keys:
-            raise ValueError('name a key, as in key = { file = "/etc/hookstead/data.key" }')
+            raise ValueError('name a key, as in key = { file = "$CREDENTIALS_DIRECTORY/data.key" }')
         for key in self.secrets():
             if not key.file and not key.variable:
                 raise ValueError('a key written here would be in every backup; use { file = "…" }')

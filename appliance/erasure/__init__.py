@@ -1,0 +1,1 @@
+"""Erasing a person, or what only a removed workspace held."""
