@@ -18,15 +18,12 @@ _FENCED = re.compile(r"```[\w+#-]*[ \t]*\n(.*?)```", re.DOTALL)
 _CODE_OR_ADDRESS = re.compile(r"`([^`]+)`|((?:\b[a-z]{1,20}://|\bwww\.)[^\s`]+)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#!]")
 # GitHub finds mentions and references after it has undone escapes, so these need a zero-width space.
-_NOTIFIES = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=//)|www(?=\.)", re.IGNORECASE)
+_NOTIFIES = re.compile(r"@|#(?=\d)|GH-(?=\d)|:(?=//)|www(?=\.)", re.IGNORECASE)
 
 
 def code(text: str) -> str:
-    line = printable(" ".join(text.split()))
-    if "`" not in line:
-        return f"`{line}`" if line else ""
-    ticks = "`" * (max(map(len, re.findall("`+", line))) + 1)
-    return f"{ticks} {line} {ticks}"
+    line = printable(" ".join(text.replace("`", "'").split()))
+    return f"`{line}`" if line else ""
 
 
 def paragraphs(label: str, untrusted: str) -> str:
@@ -51,8 +48,7 @@ def _escaped(text: str) -> str:
 
 def _block(text: str) -> str:
     # With no language, it is never a diagram or a suggestion that one click commits.
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return "\n".join(f"  {line}" for line in [fence, *printable(text).rstrip().split("\n"), fence])
+    return "\n".join(f"  {line}" for line in ["```", *printable(text).rstrip().split("\n"), "```"])
 
 
 def comment(finding: Finding) -> str:

@@ -12,9 +12,9 @@ from tests.support.model_server import finding, flag_bugs, review_of
 TWO_WORKSPACES = NO_INDEX + '[workspaces.one]\n[workspaces.two]\n[workspaces.other]\nresources = ["else/*"]\n'
 
 
-def long_file(name, lines=150):
+def long_file(name):
     return (
-        "".join(f"{name}_{number} = compute({number})\n" for number in range(lines))
+        "".join(f"{name}_{number} = compute({number})\n" for number in range(150))
         + f"{name} = 1 / 0  # BUG\n"
     )
 
