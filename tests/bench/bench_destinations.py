@@ -37,9 +37,11 @@ async def run(scratch):
         ):
             async with backlog(scratch, settings, some) as process:
                 await report(name, process, len(some))
-        async with backlog(scratch, f"{ROUTE}pull = true", requests) as process:
-            async with listening(process.folder, "app", "--to", sink.url, stdout=subprocess.DEVNULL):
-                await report("pull, through one `listen`", process, TASKS)
+        async with (
+            backlog(scratch, f"{ROUTE}pull = true", requests) as process,
+            listening(process.folder, "app", "--to", sink.url, stdout=subprocess.DEVNULL),
+        ):
+            await report("pull, through one `listen`", process, TASKS)
         await nats(scratch, requests)
         await latest(scratch, url)
 
