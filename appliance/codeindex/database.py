@@ -25,6 +25,11 @@ def repository_of(chunk_id: int) -> int:
     return chunk_id >> _CHUNK_BITS
 
 
+def scratch_folder(index_file: Path) -> Path:
+    """Where a fetch keeps its packs while it runs."""
+    return index_file.with_suffix(".scratch")
+
+
 def discard(path: Path) -> None:
     for suffix in ("-wal", "-shm", ""):
         Path(f"{path}{suffix}").unlink(missing_ok=True)

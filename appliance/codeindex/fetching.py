@@ -15,6 +15,7 @@ from dulwich.object_store import DiskObjectStore, ObjectStoreGraphWalker
 from dulwich.objects import ObjectID
 from dulwich.refs import HEADREF
 
+from appliance.codeindex.database import scratch_folder
 from appliance.codeindex.orders import CannotIndex, Order
 from appliance.model.text import one_line
 from appliance.model.units import GIB, KIB, MIB, spell_size
@@ -98,7 +99,7 @@ class Remote:
 def remote_of(order: Order) -> Iterator[Remote]:
     # A server that cannot filter sends all the files at once, which is no cause for a warning.
     warnings.filterwarnings("ignore", "object filtering")
-    scratch = Path(order.scratch_folder)
+    scratch = scratch_folder(Path(order.index_file))
     rmtree(scratch, ignore_errors=True)
     scratch.mkdir(mode=0o700)
     try:

@@ -51,6 +51,8 @@ class CodeIndex:
         self._current = current
         self._server = server
         self._rebuild = rebuild
+        # The receiver needs the other threads of the pool for large bodies.
+        self._readers = asyncio.Semaphore(2)
 
     async def search(self, sight: Sight, query: CodeQuery) -> CodeHits:
         """The best hits first."""
@@ -87,7 +89,8 @@ class CodeIndex:
                 return query(db)
 
         try:
-            return await asyncio.to_thread(run)
+            async with self._readers:
+                return await asyncio.to_thread(run)
         except DAMAGED:
             await asyncio.to_thread(discard, self.file)
             self._rebuild()

@@ -77,7 +77,6 @@ class Indexer:
         free = (await asyncio.to_thread(shutil.disk_usage, self._file.parent)).free
         return Order(
             index_file=str(self._file),
-            scratch_folder=str(self._file.with_suffix(".scratch")),
             source=repository.source,
             key=repository.key,
             resource=repository.resource,

@@ -7,7 +7,6 @@ from appliance.model.task import Verdict
 
 class Order(Struct):
     index_file: str
-    scratch_folder: str
     source: str
     key: str
     resource: str

@@ -18,10 +18,10 @@ CANDIDATES = 100
 MOST_WORDS = 32
 
 # For the columns of `words`: names, scope, path, text.
-_WEIGHTS = "6.0, 2.0, 3.0, 1.0"
+_WEIGHTS = "20, 4, 6, 1"
 _DEFINES_IT = 2.0
 _TEST_OR_PROSE = 0.7
-_SHARE_OF_MEANING = 0.5
+_SHARE_OF_MEANING = 0.6
 _TEST = re.compile(r"(?:^|[/_.-])(?:tests?|specs?|fixtures|examples?)(?:[/_.-]|$)|Tests?\.")
 
 

@@ -1,12 +1,15 @@
 """Taking a repository out of the index."""
 
 from pathlib import Path
+from shutil import rmtree
 
-from appliance.codeindex.database import chunk_ids, discard, is_usable, writing
+from appliance.codeindex.database import chunk_ids, discard, is_usable, scratch_folder, writing
 
 
 def remove_repository(index_file: Path, source: str, key: str) -> bool:
     """Whether it was there. Afterwards none of its text is left in the file."""
+    # A child that was killed leaves its packs behind.
+    rmtree(scratch_folder(index_file), ignore_errors=True)
     if not is_usable(index_file):
         discard(index_file)
         return False

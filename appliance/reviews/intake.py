@@ -146,6 +146,10 @@ class Intake:
         before = request.event.before if isinstance(request.event, PullEvent) else None
         state: RunState = "skipped" if is_closed else "superseded"
         reason = "the pull request was closed" if is_closed else f"{pull.head.sha[:7]} was pushed"
+        txn.db.execute(
+            "UPDATE review_runs SET head_seen_at = max(head_seen_at, ?) WHERE pull = ? AND head_sha = ?",
+            (pull.changed_at(), request.pull, pull.head.sha),
+        )
         stale = fetch_all(
             txn.db,
             """SELECT id, task_id FROM review_runs

@@ -83,7 +83,9 @@ class Runner:
                 return self._withholding(steps, result)
             await steps.record("sending", runs.record_sending)
             review = await _post(pull, steps.run, result)
-        note = await _post_check(pull, steps.run, may_exist=bool(was_posted)) if api.is_app else None
+        note = None
+        if api.is_app and not self._inbox.current.settings.alerting.silent:
+            note = await _post_check(pull, steps.run, may_exist=bool(was_posted))
         return self._ending(steps, "posted", note, review.html_url)
 
     def _check_settings(self, run: runs.Run) -> None:

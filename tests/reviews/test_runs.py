@@ -203,6 +203,18 @@ async def test_only_the_newest_head_is_reviewed_in_any_order_of_events(reviewing
     assert ([review["commit_id"] for review in pull.reviews], len(model.asked)) == ([pull.head], 1)
 
 
+async def test_a_late_event_does_not_end_the_run_of_a_head_that_came_back(reviewing, hub, site):
+    instance, pull = await reviewing(), hub.open_pull(site, BUGGY)
+    await instance.core.inbox.set_paused("route", "review-runs", True)
+    opened, away = hub.pull_event(pull), hub.push_to(pull, BUGGY)
+    hub.push_to(pull, BUGGY)
+    pull.json["head"] = opened["pull_request"]["head"]
+    for event in (opened, hub.pull_event(pull, "synchronize"), away):
+        await tell(instance, event)
+    await instance.core.inbox.set_paused("route", "review-runs", False)
+    assert states(await runs_of(instance)) == ["posted", "superseded"]
+
+
 async def test_a_run_waits_for_an_api_that_is_behind_its_webhook(reviewing, hub, site):
     instance, pull = await reviewing(), hub.open_pull(site, BUGGY)
     old, event = dict(pull.json), hub.push_to(pull, BUGGY)
