@@ -13,6 +13,7 @@ from cyclopts import Parameter
 from appliance.cli.client import Client, NotRunning, message_of
 from appliance.cli.options import REMOTE, Json, Remote
 from appliance.cli.output import styled
+from appliance.cli.signals import stop_requests
 from appliance.model.errors import UserError
 from appliance.model.text import one_line
 
@@ -61,6 +62,12 @@ class _Follower:
         self._has_connected = self._is_connected = False
 
     async def run(self) -> None:
+        stopped = asyncio.create_task(stop_requests().get())
+        following = asyncio.create_task(self._keep_following())
+        done, _ = await asyncio.wait([stopped, following], return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+
+    async def _keep_following(self) -> None:
         while True:
             try:
                 # Anew each time, since a restarted server may have another port.
@@ -120,4 +127,12 @@ def _print_line(message: dict[str, Any]) -> None:
     ]
     time = styled(f"{datetime.now().astimezone():%H:%M:%S}", "2")
     identity = one_line(str(data.get("id", "-")))
-    print(time, message["workspace"] or "-", f"{message['type']:<8}", identity, *words, sep="  ", flush=True)
+    print(
+        time,
+        f"{message['workspace'] or '-':<7}",
+        f"{message['type']:<8}",
+        identity,
+        *words,
+        sep="  ",
+        flush=True,
+    )

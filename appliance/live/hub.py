@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import islice
 
 import structlog
 
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 MAX_UNSENT_BYTES = 4 * MIB
 # Enough to bridge the commits that land while a client reads its last page of the journal.
 RECENT_BATCHES = 128
+RECENT_AT_ONCE = 16
 
 
 @dataclass(eq=False)
@@ -91,7 +93,7 @@ class Hub:
     def _recent_after(self, cursor: int) -> list[Batch] | None:
         for place, (follows, _) in enumerate(self._recent):
             if follows == cursor:
-                return [batch for _, batch in list(self._recent)[place:]]
+                return [batch for _, batch in islice(self._recent, place, place + RECENT_AT_ONCE)]
         return None
 
     def forget(self, txn: Transaction) -> None:

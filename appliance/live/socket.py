@@ -18,6 +18,12 @@ CHECK_EVERY_SECONDS = 25
 STALLED_SECONDS = 30
 CLOSING_SECONDS = 1
 
+_CLOSING_WORDS = {
+    WSCloseCode.GOING_AWAY: b"the server is stopping",
+    WSCloseCode.POLICY_VIOLATION: b"access has ended",
+    WSCloseCode.TRY_AGAIN_LATER: b"the database cannot be read",
+}
+
 
 class LiveSocket:
     def __init__(
@@ -41,13 +47,7 @@ class LiveSocket:
         hub.clients.add(client)
         try:
             await socket.prepare(self._request)
-            feeding = asyncio.create_task(self._feed(client))
-            try:
-                # Clients have nothing to say, but reading is what answers their pings and their close.
-                async for _ in socket:
-                    pass
-            finally:
-                feeding.cancel()
+            await self._converse(client)
         finally:
             hub.leave(client)
             hub.clients.remove(client)
@@ -63,22 +63,38 @@ class LiveSocket:
         if own >= MAX_CLIENTS_PER_CALLER and not caller.is_instance_admin:
             raise Conflict(f"{caller.name} already has {MAX_CLIENTS_PER_CALLER} live connections")
 
-    async def _feed(self, client: Client) -> None:
-        code, reason = WSCloseCode.INTERNAL_ERROR, ""
+    async def _converse(self, client: Client) -> None:
+        feeding, reading = both = asyncio.create_task(self._feed(client)), asyncio.create_task(self._read())
+        try:
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            feeding.cancel()
+            # While anything reads, aiohttp hangs up without waiting for the client to answer its close.
+            reading.cancel()
+        await asyncio.wait(both)
+        if not feeding.cancelled() and (code := feeding.result()):
+            await self._socket.close(code=code, message=_CLOSING_WORDS[code], drain=False)
+
+    async def _read(self) -> None:
+        # Clients have nothing to say, but reading is what answers their pings and their close.
+        async for _ in self._socket:
+            pass
+
+    async def _feed(self, client: Client) -> WSCloseCode | None:
+        """Gives the code to close with, unless the connection is gone."""
         try:
             while not self._hub.is_closing:
                 await self._feed_until_doubted(client)
-            code, reason = WSCloseCode.GOING_AWAY, "the server is stopping"
         except StoreUnavailable:
-            code, reason = WSCloseCode.TRY_AGAIN_LATER, "the database cannot be read"
+            return WSCloseCode.TRY_AGAIN_LATER
         except UserError:
-            code, reason = WSCloseCode.POLICY_VIOLATION, "access has ended"
+            return WSCloseCode.POLICY_VIOLATION
         except TimeoutError:
             client.drop()
+            return None
         except ConnectionError:
-            pass
-        finally:
-            await self._socket.close(code=code, message=reason.encode(), drain=False)
+            return None
+        return WSCloseCode.GOING_AWAY
 
     async def _feed_until_doubted(self, client: Client) -> None:
         hub = self._hub

@@ -7,10 +7,11 @@ import pytest
 
 from appliance.config.load import load_settings
 from appliance.model.delivery import Delivery, Resource
+from tests.activity.events import apply, build, gitlab_job, pipeline
 from tests.alerts.ci import FORK, SITE, job, run
 from tests.alerts.rules import last_text, rule, titles
 from tests.support.clock import FakeClock
-from tests.support.instance import Instance
+from tests.support.instance import SECRET, Instance
 
 FAILED = "acme/site: CI failed on main"
 GREEN = "acme/site: CI is green again on main"
@@ -18,9 +19,8 @@ DEPENDABOT = {"id": 9, "login": "dependabot[bot]"}
 
 
 async def happen(instance, *events, then_wait=5):
-    for event, body in events:
-        await instance.send(body, event)
-        await instance.idle()
+    for event in events:
+        await apply(instance, event)
     await instance.pass_time(then_wait)
 
 
@@ -184,6 +184,18 @@ async def test_an_import_alerts_no_one_but_a_filled_gap_does(start, channel, clo
     )  # fmt: skip
     await instance.pass_time(5)
     assert (len(await instance.items("/runs")), titles(channel)) == (1, expected)
+
+
+async def test_a_gitlab_pipeline_that_is_retried_in_place_recovers(start, channel):
+    instance = await start(f'[sources.lab]\nprovider = "gitlab"\nsecret = "{SECRET}"\n' + rule("ci", channel))
+    failed, allowed = build(1, "failed", finished=5), build(2, "failed", finished=5, allow_failure=True)
+    await apply(instance, pipeline("running"), gitlab_job(allowed), source="lab")
+    assert await instance.items("/alerts") == []
+    await apply(instance, gitlab_job(failed), pipeline("failed", failed, finished=6), source="lab")
+    await instance.pass_time(5)
+    assert "1 job failed:\n• test: https://gitlab.example.com/acme/lab/-/jobs/1" in last_text(channel)
+    await apply(instance, pipeline("success", build(3, "success", finished=20), finished=21), source="lab")
+    assert titles(channel) == ["acme/lab: Pipeline failed on main", "acme/lab: Pipeline is green again on main"]
 
 
 async def test_a_branch_named_like_a_mention_pings_nobody(start, channel):

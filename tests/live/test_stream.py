@@ -8,6 +8,7 @@ from appliance.access.caller import Caller
 from appliance.live import hub, socket
 from appliance.live.hub import Hub
 from appliance.model.scope import Scope
+from appliance.model.units import HOUR
 from tests.live.clients import change, commit, connect, numbers, take
 from tests.support.instance import push
 
@@ -115,14 +116,26 @@ async def test_a_change_of_rights_holds_from_the_very_next_change(start, callers
     assert (closing.type, closing.data) == (WSMsgType.CLOSE, WSCloseCode.POLICY_VIOLATION)
 
 
-async def test_a_credential_that_expires_ends_its_stream(start, callers, clock):
+async def test_a_token_that_is_revoked_or_expires_ends_its_stream(start, clock):
     instance = await start()
-    callers["test-ada"] = Caller("ada", roles={"default": "viewer"})
-    client = await connect(instance, "test-ada")
-    await clock.someone_waits(socket.CHECK_EVERY_SECONDS)
-    callers.clear()
-    clock.advance(socket.CHECK_EVERY_SECONDS)
-    assert (await client.receive()).data == WSCloseCode.POLICY_VIOLATION
+    tokens = [
+        await instance.post("/tokens", name=name, role="viewer", workspace="default", expires_in="1h")
+        for name in ("revoked", "expiring")
+    ]
+    revoked, expiring = [await connect(instance, one["token"], marks="true") for one in tokens]
+    assert await numbers(revoked, 1) == await numbers(expiring, 1) == ["mark"]
+    assert (await instance.call("DELETE", f"/tokens/{tokens[0]['id']}")).ok
+    await commit(instance, change(1))
+    assert await rest_of(revoked) == ([], WSCloseCode.POLICY_VIOLATION)
+    clock.advance(HOUR + 1)
+    assert await rest_of(expiring) == (["run"], WSCloseCode.POLICY_VIOLATION)
+
+
+async def rest_of(client):
+    types = []
+    while (message := await client.receive(20)).type is WSMsgType.TEXT:
+        types.append(message.json()["type"])
+    return [type for type in types if type != "mark"], message.data
 
 
 async def test_marks_keep_a_filtered_clients_cursor_fresh(start, clock):
