@@ -195,7 +195,10 @@ async def test_a_gitlab_pipeline_that_is_retried_in_place_recovers(start, channe
     await instance.pass_time(5)
     assert "1 job failed:\n• test: https://gitlab.example.com/acme/lab/-/jobs/1" in last_text(channel)
     await apply(instance, pipeline("success", build(3, "success", finished=20), finished=21), source="lab")
-    assert titles(channel) == ["acme/lab: Pipeline failed on main", "acme/lab: Pipeline is green again on main"]
+    assert titles(channel) == [
+        "acme/lab: Pipeline failed on main",
+        "acme/lab: Pipeline is green again on main",
+    ]
 
 
 async def test_a_branch_named_like_a_mention_pings_nobody(start, channel):
