@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from appliance.backups.copying import copy_in_use
+from appliance.backups.files import discard_drafts
 from appliance.backups.shelf import (
     KnownBackup,
     drop_oldest,
@@ -61,7 +62,8 @@ class Backups:
     def discard_drafts(self) -> None:
         # The job will say what is wrong with the folder; that must not stop a start.
         with suppress(OSError):
-            self._taker().discard_drafts()
+            for place in (self._folder.path, self._taker().shelf):
+                discard_drafts(place)
 
     def free_some_disk(self) -> bool:
         shelf = self._taker().shelf

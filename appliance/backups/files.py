@@ -1,4 +1,4 @@
-"""Writing and deleting large files on the disk that the senders' commits wait for."""
+"""Writing large files to the disk that the senders' commits wait for."""
 
 import asyncio
 import os
@@ -12,7 +12,6 @@ from appliance.model.units import MIB
 # How the name of an unfinished file starts.
 DRAFT = ".hookstead-draft"
 SYNC_EVERY_BYTES = 8 * MIB
-SHRINK_STEP_BYTES = 32 * MIB
 
 
 async def save(pieces: Iterable[bytes], file: Path) -> None:
@@ -53,19 +52,10 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def discard(file: Path) -> None:
-    """Delete in steps: freeing gigabytes at once holds up the filesystem's journal, and so every sync."""
-    if file.is_dir():
-        shutil.rmtree(file)
-        return
-    if file.is_symlink() or not os.access(file, os.W_OK):
-        file.unlink(missing_ok=True)
-        return
-    with file.open("r+b") as doomed:
-        file.unlink()
-        found = os.fstat(doomed.fileno())
-        # Under any other name, such as a hard link that the user made, it must stay whole.
-        if found.st_nlink == 0:
-            for size in range(found.st_size - SHRINK_STEP_BYTES, 0, -SHRINK_STEP_BYTES):
-                doomed.truncate(size)
-                os.fdatasync(doomed)
+def discard_drafts(place: Path) -> None:
+    """Those that a crash left behind."""
+    for draft in place.glob(f"{DRAFT}*"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()

@@ -9,7 +9,6 @@ import msgspec
 import structlog
 from msgspec import Struct
 
-from appliance.backups.files import discard
 from appliance.config.folder import DataFolder, write_whole
 
 log = structlog.get_logger()
@@ -52,7 +51,7 @@ def rotate(newest: Path, kind: Kind, keep: int) -> None:
     """The newest is named, because after the clock has gone back it would pass for the oldest."""
     others = [one for one in backups_in(newest.parent) if one.kind == kind and one.place != str(newest)]
     for old in others[: max(len(others) + 1 - keep, 0)]:
-        discard(Path(old.place))
+        Path(old.place).unlink()
 
 
 def expendable(shelf: Path) -> list[KnownBackup]:
@@ -64,7 +63,7 @@ def drop_oldest(shelf: Path) -> bool:
     """False if none is expendable."""
     for oldest in expendable(shelf):
         log.warning("deleting an old backup to make room", file=oldest.place)
-        discard(Path(oldest.place))
+        Path(oldest.place).unlink()
         return True
     return False
 

@@ -15,7 +15,7 @@ import structlog
 from appliance import __version__
 from appliance.backups import archive
 from appliance.backups.copying import copy_snapshot
-from appliance.backups.files import DRAFT, discard, save
+from appliance.backups.files import DRAFT, discard_drafts, save
 from appliance.backups.shelf import Kind, KnownBackup, drop_oldest, expendable, name_for, rotate, share_a_disk
 from appliance.config.folder import DataFolder
 from appliance.config.settings import Settings
@@ -62,7 +62,7 @@ class Taker:
         except (OSError, apsw.Error) as error:
             raise UserError(f"cannot back up: {error}") from None
         finally:
-            await asyncio.to_thread(discard, copy)
+            await asyncio.to_thread(copy.unlink, missing_ok=True)
 
     async def put_on_shelf(self, kind: Kind, keep: int) -> KnownBackup:
         await asyncio.to_thread(self._prepare_shelf)
@@ -72,16 +72,10 @@ class Taker:
         await asyncio.to_thread(rotate, file, kind, keep)
         return KnownBackup(kind, taken_at, str(file), (await asyncio.to_thread(file.stat)).st_size)
 
-    def discard_drafts(self) -> None:
-        """Those that a crash left behind."""
-        for place in (self.folder.path, self.shelf):
-            for draft in place.glob(f"{DRAFT}*"):
-                discard(draft)
-
     def _prepare_shelf(self) -> None:
         try:
             self.shelf.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.discard_drafts()
+            discard_drafts(self.shelf)
         except OSError as error:
             raise UserError(f"cannot use the backup folder {self.shelf}: {error.strerror}") from None
         copies = 2 if share_a_disk(self.shelf, self.folder.path) else 1

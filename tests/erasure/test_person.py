@@ -21,7 +21,7 @@ from tests.support.load import forwarding
 
 ZED = {"id": 770077, "login": "Zed-Quux"}
 EMAIL = "zq+work@quux.example"
-HIS = r"zed-quux|quux\.example|\b770077\b"
+HIS = r"zed-quux|quux\.example|\b770077\b|own words"
 SUBJECT = {"source": "github", "user_id": "770077"}
 
 
@@ -73,7 +73,7 @@ async def test_nothing_of_them_is_left_in_the_files_and_all_else_is(start, desti
     )
     await hookstead.core.parts[AuditLog].record("token ci of zed-quux", "set role", {"name": "zed-quux"})
     await apply(hookstead, *HIS_EVENTS, *OTHERS[::2])
-    assert len(await traces_of(hookstead, HIS)) == 3
+    assert len(await traces_of(hookstead, HIS)) == 4
 
     preview = await erase(hookstead, preview=True)
     assert len(await hookstead.items("/deliveries")) == len(HIS_EVENTS) + 2
