@@ -1,0 +1,80 @@
+"""The demo as a whole: an instance in a temporary folder, with its senders and its destination."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from appliance.app import running
+from appliance.config.folder import DataFolder, write_whole
+from appliance.demo.destination import ATTEMPTS, destination
+from appliance.demo.senders import Senders
+from appliance.demo.team import Team
+from appliance.model.clock import Clock
+from appliance.wiring.core import Core
+from appliance.wiring.listeners import Urls
+
+_SETTINGS = """\
+# The demo's settings. Edit them as you like: they go when the demo ends.
+
+[server]
+listen = "127.0.0.1:0"
+admin_listen = "127.0.0.1:{port}"
+
+[sources.github]
+provider = "github"
+secret = "{github_secret}"
+
+[sources.stripe]
+provider = "stripe"
+secret = "whsec_{stripe_secret}"
+
+[routes.deploy]
+sources = ["github"]
+events = ["push"]
+when = "ref == 'refs/heads/main'"
+url = "http://{destination}/deploy"
+
+[routes.release-notes]
+sources = ["github"]
+events = ["pull_request.closed"]
+when = "pull_request.merged"
+url = "http://{destination}/release-notes"
+
+[routes.billing]
+sources = ["stripe"]
+url = "http://{destination}/billing"
+max_attempts = {attempts}
+backoff = "1s"
+
+[alerts.main-broken]
+on = ["failure", "recovery"]
+branches = ["main"]
+notify = ["json://{destination}/chat"]
+"""
+
+
+@asynccontextmanager
+async def demonstrating(port: int = 0) -> AsyncIterator[tuple[Core, Urls]]:
+    """Ready once the history is stored. Everything that it talks to is on loopback, in this process."""
+    with TemporaryDirectory(prefix="hookstead-demo-") as path:
+        folder = DataFolder(Path(path), Path(path) / "hookstead.toml")
+        folder.create()
+        async with destination() as address:
+            settings = _SETTINGS.format(
+                port=port,
+                destination=address,
+                attempts=ATTEMPTS,
+                github_secret=secrets.token_hex(),
+                stripe_secret=secrets.token_hex(),
+            )
+            write_whole(folder.settings_file, settings)
+            async with running(folder, Clock()) as (core, urls):
+                senders = Senders(core.inbox, urls.public, Team(secrets.randbits(32)))
+                await senders.tell_the_past()
+                async with asyncio.TaskGroup() as group:
+                    sending = group.create_task(senders.keep_sending())
+                    yield core, urls
+                    sending.cancel()
