@@ -60,7 +60,7 @@ notify = ["json://{destination}/chat"]
 async def demonstrating(port: int = 0) -> AsyncIterator[tuple[Core, Urls]]:
     """Ready once the history is stored. Everything that it talks to is on loopback, in this process."""
     with TemporaryDirectory(prefix="hookstead-demo-") as path:
-        folder = DataFolder(Path(path), Path(path) / "hookstead.toml")
+        folder = DataFolder.find(Path(path))
         folder.create()
         async with destination() as address:
             settings = _SETTINGS.format(

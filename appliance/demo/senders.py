@@ -65,17 +65,16 @@ class Senders:
                     await self._post(session, self._coming.pop(0))
                 await clock.sleep(_TICK_SECONDS)
 
-    def _request(self, event: Event) -> tuple[str, Provider, CIMultiDict[str], bytes]:
+    def _request(self, event: Event) -> tuple[str, Provider, dict[str, str], bytes]:
         source = STRIPE if event.kind == STRIPE else "github"
         provider = self._providers[source]
         sample = provider.sample(event.kind, msgspec.json.encode(event.document), event.at)
-        headers = CIMultiDict(sample.headers)
-        headers.update(provider.sign(headers, sample.body, event.at))
+        headers = sample.headers | provider.sign(sample.headers, sample.body, event.at)
         return source, provider, headers, sample.body
 
     def _delivery(self, event: Event, now: float) -> Delivery:
         source, provider, headers, body = self._request(event)
-        said = provider.describe(headers, body)
+        said = provider.describe(CIMultiDict(headers), body)
         assert isinstance(said, Description)
         return Delivery(
             source, provider.name, said.event, said.provider_id, said.resource, said.ref,
@@ -86,7 +85,8 @@ class Senders:
         """Now and then it is sent twice, or followed by a forgery."""
         source, _, headers, body = self._request(event)
         dice = self._team.random.random()
-        for content in (body, *([body] if dice < 0.02 else [body + b" "] if dice < 0.03 else [])):
+        extra = [body] if dice < 0.02 else [body + b" "] if dice < 0.03 else []
+        for content in (body, *extra):
             # Like a real sender, it shrugs off a failure.
             with suppress(aiohttp.ClientError, TimeoutError):
                 url = f"{self._public_url}/hooks/{source}"

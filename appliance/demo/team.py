@@ -70,7 +70,12 @@ class Team:
         pull = pull | {"updated_at": stamp(at)}
         tell("pull_request_review", "submitted", reviewer, review=review, pull_request=pull)
         at = later()
-        pull = pull | {"state": "closed", "updated_at": stamp(at), "closed_at": stamp(at), "merged": is_wanted}
+        pull = pull | {
+            "state": "closed",
+            "updated_at": stamp(at),
+            "closed_at": stamp(at),
+            "merged": is_wanted,
+        }
         tell("pull_request", "closed", commit.author, pull_request=pull)
         if is_wanted:
             commit = self._next_commit(commit, "main")
@@ -84,13 +89,20 @@ class Team:
         kind = kind or self.random.choices(list(_PAYMENTS), list(_PAYMENTS.values()))[0]
         noun = kind.split(".")[-2]
         subject = {
-            "id": f"{noun[:2]}_{self.random.randbytes(10).hex()}", "object": noun, "currency": "eur",
-            "amount": self.random.randrange(5, 400) * 100, "customer": f"cus_{self.random.randbytes(6).hex()}",
-        }  # fmt: skip
+            "id": f"{noun[:2]}_{self.random.randbytes(10).hex()}",
+            "object": noun,
+            "amount": self.random.randrange(5, 400) * 100,
+            "currency": "eur",
+            "customer": f"cus_{self.random.randbytes(6).hex()}",
+        }
         document = {
-            "id": f"evt_{self.random.randbytes(12).hex()}", "object": "event", "type": kind, "created": int(at),
-            "livemode": False, "data": {"object": subject},
-        }  # fmt: skip
+            "id": f"evt_{self.random.randbytes(12).hex()}",
+            "object": "event",
+            "type": kind,
+            "created": int(at),
+            "livemode": False,
+            "data": {"object": subject},
+        }
         return Event(at, STRIPE, document)
 
     def _next_commit(self, commit: Commit, branch: str) -> Commit:
@@ -125,7 +137,9 @@ class Team:
         run = events[-1].document["workflow_run"]
         if run["conclusion"] == "success" or self.random.random() > 0.35:
             return events, run["conclusion"] == "success"
-        again = self._world.run_events(repository, events[-1].at + 3 * MINUTE * pace, commit, workflow, 0, pace)
+        again = self._world.run_events(
+            repository, events[-1].at + 3 * MINUTE * pace, commit, workflow, 0, pace
+        )
         same_run = {key: run[key] for key in ("id", "run_number", "html_url", "created_at")}
         for event in again:
             identity = same_run if event.kind == "workflow_run" else {"run_id": run["id"]}

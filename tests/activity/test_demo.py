@@ -15,7 +15,11 @@ from tests.support.process import COMMAND, ROOT, run_cli
 
 async def test_the_demo_shows_a_months_work_and_leaves_nothing_behind(tmp_path):
     demo = await asyncio.create_subprocess_exec(
-        *COMMAND, "demo", stdout=asyncio.subprocess.PIPE, cwd=ROOT, env={**os.environ, "TMPDIR": str(tmp_path)}
+        *COMMAND,
+        "demo",
+        stdout=asyncio.subprocess.PIPE,
+        cwd=ROOT,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
     )
     try:
         printed = (await demo.stdout.readuntil(b"The demo is running")).decode()
