@@ -2,17 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from itertools import count
 
 from aiohttp import web
 
 from appliance.demo.team import DISPUTE
-
-# A dispute is refused this often, so that it becomes a dead letter and its replay succeeds.
-ATTEMPTS = 3
 
 
 @asynccontextmanager
@@ -20,18 +16,21 @@ async def destination() -> AsyncIterator[str]:
     """Gives its host and port."""
 
     @lru_cache(maxsize=1000)
-    def tries_of(delivery: str) -> Iterator[int]:
-        return count(1)
+    def tasks_of(dispute: str) -> list[str]:
+        return []
 
     async def answer(request: web.Request) -> web.Response:
-        body = await request.read()
+        body, header = await request.read(), request.headers.get
         await asyncio.sleep(random.uniform(0.005, 0.08))
-        if delivery := request.headers.get("Hookstead-Delivery"):
-            number = next(tries_of(delivery))
-            if DISPUTE.encode() in body and number <= ATTEMPTS:
+        if DISPUTE.encode() in body:
+            # Its first task becomes a dead letter. A replay is a new task, and succeeds.
+            tasks = tasks_of(header("Hookstead-Delivery"))
+            if not tasks:
+                tasks.append(header("Hookstead-Task", ""))
+            if header("Hookstead-Task") in tasks:
                 return web.json_response({"error": "no order matches this dispute"}, status=422)
-            if number == 1 and random.random() < 0.04:
-                return web.json_response({"error": "deadlock detected"}, status=500)
+        elif header("Hookstead-Attempt") == "1" and random.random() < 0.03:
+            return web.json_response({"error": "deadlock detected"}, status=500)
         return web.json_response({"ok": True})
 
     app = web.Application()

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from appliance.app import running
 from appliance.config.folder import DataFolder, write_whole
-from appliance.demo.destination import ATTEMPTS, destination
+from appliance.demo.destination import destination
 from appliance.demo.senders import Senders
 from appliance.demo.team import Team
 from appliance.model.clock import Clock
@@ -20,8 +21,9 @@ _SETTINGS = """\
 # The demo's settings. Edit them as you like: they go when the demo ends.
 
 [server]
-listen = "127.0.0.1:0"
-admin_listen = "127.0.0.1:{port}"
+listen = "127.0.0.1:{public_port}"
+admin_listen = "127.0.0.1:{admin_port}"
+admin_url = "http://127.0.0.1:{admin_port}"
 
 [sources.github]
 provider = "github"
@@ -46,7 +48,7 @@ url = "http://{destination}/release-notes"
 [routes.billing]
 sources = ["stripe"]
 url = "http://{destination}/billing"
-max_attempts = {attempts}
+max_attempts = 2
 backoff = "1s"
 
 [alerts.main-broken]
@@ -63,10 +65,11 @@ async def demonstrating(port: int = 0) -> AsyncIterator[tuple[Core, Urls]]:
         folder = DataFolder.find(Path(path))
         folder.create()
         async with destination() as address:
+            public_port, free_port = _free_ports()
             settings = _SETTINGS.format(
-                port=port,
+                public_port=public_port,
+                admin_port=port or free_port,
                 destination=address,
-                attempts=ATTEMPTS,
                 github_secret=secrets.token_hex(),
                 stripe_secret=secrets.token_hex(),
             )
@@ -78,3 +81,9 @@ async def demonstrating(port: int = 0) -> AsyncIterator[tuple[Core, Urls]]:
                     sending = group.create_task(senders.keep_sending())
                     yield core, urls
                     sending.cancel()
+
+
+def _free_ports() -> tuple[int, int]:
+    """With port 0 in the settings, the URLs that the console shows would be wrong."""
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]

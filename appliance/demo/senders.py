@@ -36,7 +36,7 @@ class Senders:
 
     async def tell_the_past(self) -> None:
         now, team = self._inbox.clock.now(), self._team
-        events = list(team.past(now, HISTORY_DAYS))
+        events = [*team.past(now, HISTORY_DAYS), *team.mishap(now - 20, LIVE_PACE)]
         for seconds_ago in (5, 30, 70, 120):
             events += team.change(now - seconds_ago, LIVE_PATIENCE_SECONDS, LIVE_PACE)
         events.sort(key=_by_time)

@@ -12,7 +12,7 @@ DISPUTE = "charge.dispute.created"
 
 _REPOSITORIES = {"storefront": 5, "billing": 3, "search": 2, "mobile": 2, "infrastructure": 1}
 _LABELS = ("bug", "enhancement", "performance", "dependencies")
-_PAYMENTS = {"payment_intent.succeeded": 24, "invoice.paid": 10, "charge.refunded": 2, DISPUTE: 0.5}
+_PAYMENTS = {"payment_intent.succeeded": 24, "invoice.paid": 10, "charge.refunded": 2}
 
 
 class Team:
@@ -32,14 +32,24 @@ class Team:
         at = now - DAY
         while (at := at + self.random.expovariate(1 / (5 * MINUTE))) < now:
             yield self.payment(at)
-        yield self.payment(now - 10 * MINUTE, DISPUTE)
+        for hours_ago in (9, 2):
+            yield self.payment(now - hours_ago * HOUR, DISPUTE)
+
+    def mishap(self, at: float, pace: float) -> Iterator[Event]:
+        """Someone breaks `main`, and soon mends it."""
+        world = self._world
+        broken = world.run_events(world.repositories[0], at, world.commit("main"), "CI", 1, pace)
+        yield from broken
+        yield from world.run_events(
+            world.repositories[0], broken[-1].at + 30, world.commit("main"), "CI", 0, pace
+        )
 
     def change(self, at: float, patience: float, pace: float = 1) -> list[Event]:
         """One pull request, from opening to deployment. `patience` is how long people typically take."""
         world, chance = self._world, self.random.random
         repository = self.random.choices(world.repositories, list(_REPOSITORIES.values()))[0]
         commit = world.commit()
-        commit = Commit(commit.sha, commit.message.lower().replace(" ", "-"), commit.message, commit.author)
+        commit = self._next_commit(commit, commit.message.lower().replace(" ", "-"))
         pull, events = self._pull_request(repository, commit, at), list[Event]()
 
         def tell(kind: str, action: str, sender: Document, **subjects: object) -> None:
