@@ -1,5 +1,7 @@
 """Pull routes: claiming tasks, and saying what became of them."""
 
+from dataclasses import dataclass
+
 from aiohttp import web
 from msgspec import Struct
 
@@ -9,6 +11,7 @@ from appliance.config.settings import Settings
 from appliance.config.suggest import unknown
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.task_list import show_task
+from appliance.metrics import Metrics
 from appliance.model.clock import moment
 from appliance.model.errors import Conflict, Forbidden, NotFound
 from appliance.model.paging import parse_id
@@ -35,6 +38,25 @@ class Renewed(Struct):
     lease_seconds: float
 
 
+@dataclass(frozen=True)
+class Leases:
+    table: RouteTable
+    inbox: Inbox
+    metrics: Metrics
+
+    async def held(self, caller: Caller, id: str, held: Held) -> tuple[PullRoute, Lease]:
+        """The caller's lease on a task, or an error that says why it has none."""
+        task_id = parse_id("task", id)
+        for name, pull in self.table.pull_routes.items():
+            lease = pull.leases.get(task_id)
+            if lease and _may_pull(caller, name) and lease.is_held_by(caller.name, held.lease):
+                return pull, lease
+        task = await show_task(self.inbox, EVERYTHING, id)
+        _require_route(caller, task.route)
+        self.metrics.fenced.labels("lease_lost").inc()
+        raise Conflict(f"task {id} is {task.state}, and you do not hold its lease")
+
+
 @endpoints.post("/routes/{name}/claim", needs="pull")
 async def claim(
     table: RouteTable,
@@ -50,8 +72,7 @@ async def claim(
     A lane has one task out at a time, so the items may be worked on in any order, or all at once.
     `limit` and `wait` may be in the body or the query.
     """
-    if not _may_pull(caller, name):
-        raise Forbidden(f"this token may pull only from route {caller.pull_route}")
+    _require_route(caller, name)
     if name not in settings.routes:
         raise NotFound(unknown("route", name, [one for one in settings.routes if _may_pull(caller, one)]))
     if not settings.routes[name].pull:
@@ -66,17 +87,17 @@ async def claim(
 
 
 @endpoints.post("/tasks/{id}/ack", needs="pull")
-async def ack(table: RouteTable, inbox: Inbox, caller: Caller, id: str, body: Ack) -> Recorded:
+async def ack(leases: Leases, caller: Caller, id: str, body: Ack) -> Recorded:
     """Finish a claimed task. The answer comes once that is on disk; 409 means that the lease was lost."""
-    _, lease = await _held_lease(table, inbox, caller, id, body)
+    _, lease = await leases.held(caller, id, body)
     await lease.settle(Outcome("done", None, body.status, _end_of(body.output)))
     return Recorded(id)
 
 
 @endpoints.post("/tasks/{id}/nack", needs="pull")
-async def nack(table: RouteTable, inbox: Inbox, caller: Caller, id: str, body: Nack) -> Recorded:
+async def nack(leases: Leases, caller: Caller, id: str, body: Nack) -> Recorded:
     """Give a claimed task back. The `verdict` decides whether that spends one of its attempts."""
-    pull, lease = await _held_lease(table, inbox, caller, id, body)
+    pull, lease = await leases.held(caller, id, body)
     is_final = body.verdict == "failed" and not body.repeatable and pull.route.max_attempts is None
     reason = one_line(body.reason or "") or "its consumer gave it back"
     verdict = "hopeless" if is_final else body.verdict
@@ -85,9 +106,9 @@ async def nack(table: RouteTable, inbox: Inbox, caller: Caller, id: str, body: N
 
 
 @endpoints.post("/tasks/{id}/renew", needs="pull")
-async def renew(table: RouteTable, inbox: Inbox, caller: Caller, id: str, body: Held) -> Renewed:
+async def renew(leases: Leases, caller: Caller, id: str, body: Held) -> Renewed:
     """Start a claimed task's lease over."""
-    _, lease = await _held_lease(table, inbox, caller, id, body)
+    _, lease = await leases.held(caller, id, body)
     lease.renew()
     return Renewed(id, lease.seconds)
 
@@ -96,18 +117,9 @@ def _may_pull(caller: Caller, route: str) -> bool:
     return caller.is_instance_admin or caller.pull_route == route
 
 
-async def _held_lease(
-    table: RouteTable, inbox: Inbox, caller: Caller, id: str, held: Held
-) -> tuple[PullRoute, Lease]:
-    task_id = parse_id("task", id)
-    for name, pull in table.pull_routes.items():
-        lease = pull.leases.get(task_id)
-        if lease and _may_pull(caller, name) and lease.is_held_by(caller.name, held.lease):
-            return pull, lease
-    task = await show_task(inbox, EVERYTHING, id)
-    if not _may_pull(caller, task.route):
+def _require_route(caller: Caller, route: str) -> None:
+    if not _may_pull(caller, route):
         raise Forbidden(f"this token may pull only from route {caller.pull_route}")
-    raise Conflict(f"task {id} is {task.state}, and you do not hold its lease")
 
 
 def _as_item(lease: Lease) -> PulledTask:

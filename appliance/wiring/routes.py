@@ -18,6 +18,7 @@ async def wire(core: Core) -> None:
     session = await core.closing.enter_async_context(open_session())
     table = core.parts.add(RouteTable(core.inbox, core.workers, session))
     core.closing.push_async_callback(table.close)
+    core.parts.add(pull.Leases(table, core.inbox, core.metrics))
     core.api.add(pull.endpoints)
 
     async def end_polls(admin: web.Application) -> None:

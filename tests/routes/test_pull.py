@@ -102,6 +102,7 @@ async def test_a_lost_lease_spends_no_attempt_and_its_holder_is_fenced(hookstead
     assert (fresh["id"], fresh["attempt"]) == (stale["id"], 1)
     assert [await tell(hookstead, verb, stale) for verb in ("ack", "nack", "renew")] == [409] * 3
     assert await tell(hookstead, "ack", fresh) == 200
+    assert (await hookstead.metrics())['fenced_total{reason="lease_lost"}'] == 3
 
 
 async def test_an_ack_needs_no_body_from_the_token_that_holds_the_task(hookstead, clock):

@@ -1,5 +1,6 @@
 """Verifying and naming Slack's events, slash commands and interactions."""
 
+import re
 import secrets
 
 import msgspec
@@ -81,7 +82,7 @@ class Slack(Provider):
             body = (
                 f"command=%2F{event[1:]}&text=&team_id=T0SAMPLE&channel_id=C0SAMPLE&user_id=U0SAMPLE".encode()
             )
-        if body and body.partition(b"=")[0].replace(b"_", b"").isalpha():
+        if body and re.match(rb"\w+=", body):
             return Sample({"Content-Type": FORM}, body)
         kind, _, subtype = (event or "message").partition(".")
         inner = {
