@@ -2,13 +2,17 @@
 
 import asyncio
 
+import structlog
 from aiohttp import web
 
 from appliance.access.caller import Caller
 from appliance.api.endpoints import Endpoints
 from appliance.backups.backups import Backups
 from appliance.backups.shelf import KnownBackup, name_for
+from appliance.model.errors import UserError
 from appliance.model.paging import Page
+
+log = structlog.get_logger()
 
 endpoints = Endpoints()
 
@@ -33,9 +37,10 @@ async def download_backup(backups: Backups, caller: Caller, request: web.Request
             await response.prepare(request)
             while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
                 await asyncio.wait_for(response.write(piece), STALLED_SECONDS)
-    except Exception:
+    except UserError as error:
         if not response.prepared:
             raise
+        log.error("a backup's download broke off", error=str(error))
         # It is too late for a status. Breaking off keeps half a backup from passing for a whole one.
         if request.transport:
             request.transport.abort()

@@ -184,6 +184,8 @@ def _set_aside(folder: DataFolder, files: dict[Path, Path], now: float) -> str |
     ]
     # The log goes with its database: left here, it would be applied to the restored one.
     database = database_files(folder.database)
+    # So do Litestream's notes on how far it has come.
+    database += folder.path.glob(f".{folder.database.name}-litestream")
     if not changing and not database:
         return None
     aside = Path(tempfile.mkdtemp(dir=folder.path, prefix=name_for("replaced", moment(now))))

@@ -60,7 +60,7 @@ class Taker:
             manifest = archive.Manifest(taken_at, __version__, left_out)
             yield taken_at, archive.pack(manifest, {**files, archive.DATABASE: copy})
         except (OSError, apsw.Error) as error:
-            raise UserError(f"cannot back up: {error}") from None
+            raise UserError(f"cannot back up: {str(error) or type(error).__name__}") from None
         finally:
             await asyncio.to_thread(copy.unlink, missing_ok=True)
 
