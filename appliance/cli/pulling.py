@@ -55,17 +55,17 @@ class Puller:
 
     async def pull(self, concurrency: int) -> None:
         """Run until cancelled, or until the server turns us away for good."""
-        room = asyncio.Event()
+        finished: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
         tasks = await self._connect(concurrency)
         while True:
             for task in tasks:
                 working = asyncio.create_task(self._work(task))
                 self.working.add(working)
                 working.add_done_callback(self.working.discard)
-                working.add_done_callback(lambda _: room.set())
-            while len(self.working) >= concurrency:
-                room.clear()
-                await room.wait()
+                working.add_done_callback(finished.put_nowait)
+            while len(self.working) >= concurrency or not finished.empty():
+                # It raises if printing failed, as it does after `| head`.
+                (await finished.get()).result()
             try:
                 tasks = await self._claim(concurrency - len(self.working), POLL_SECONDS)
             except (NotRunning, _Refused):

@@ -28,12 +28,16 @@ class Resigner:
 
     def __init__(self, source: Source) -> None:
         kind, secrets = PROVIDERS[source.provider], [secret.value for secret in source.secret]
-        self.provider = source.provider
+        self._kind = kind
         # For each secret: a check for it alone, and a signer that puts it first.
         self._choices = [
             (kind(source, [secret]), kind(source, list(dict.fromkeys([secret, *secrets]))))
             for secret in secrets
         ]
+
+    def is_needed(self, delivery: Delivery) -> bool:
+        """One that was fetched from the provider's API has never been signed at all."""
+        return delivery.provider == self._kind.name and (self._kind.signs_time or bool(delivery.recovered))
 
     def __call__(self, delivery: Delivery, headers: Headers, now: float) -> Sample:
         return self._signer(delivery, headers).refresh(headers, delivery.body, now)
@@ -66,7 +70,7 @@ class Outgoing:
         assert delivery
         headers, body = _end_to_end(delivery), delivery.body
         resigner = self.resigners.get(delivery.source)
-        if resigner and resigner.provider == delivery.provider:
+        if resigner and resigner.is_needed(delivery):
             fresh = resigner(delivery, headers, self.clock.now())
             headers.update(fresh.headers)
             body = fresh.body

@@ -10,7 +10,6 @@ from appliance.config.sections.routes import Route
 from appliance.config.settings import Settings
 from appliance.inbox.inbox import Inbox
 from appliance.model.handlers import Consumer, Screen
-from appliance.providers.registry import PROVIDERS
 from appliance.routes.command import Command
 from appliance.routes.latest import Latest
 from appliance.routes.nats import NatsConnection, Publisher
@@ -48,11 +47,7 @@ class RouteTable:
     def _take_settings(self, settings: Settings) -> None:
         for name in self._served - settings.routes.keys():
             self._workers.serve(name, None)
-        resigners = {
-            name: Resigner(source)
-            for name, source in settings.sources.items()
-            if PROVIDERS[source.provider].signs_time
-        }
+        resigners = {name: Resigner(source) for name, source in settings.sources.items()}
         for name, route in settings.routes.items():
             self._workers.serve(name, self._consumer(name, route, resigners if route.resign else {}))
         self._served = set(settings.routes)

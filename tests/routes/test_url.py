@@ -6,7 +6,9 @@ import pytest
 
 from appliance.config.load import SettingsError, parse_settings
 from appliance.config.sections.routes import Rate
-from tests.support.instance import push, settings_text
+from appliance.model.delivery import Delivery
+from tests.providers.senders import provider
+from tests.support.instance import SECRET, push, settings_text
 
 
 @pytest.fixture
@@ -26,6 +28,14 @@ async def test_extra_headers_replace_the_senders_and_may_be_secrets(start, route
     assert received.headers.getall("Hookstead-Task") == [task["id"]]
     assert (received.headers["X-Kept"], "X-Hop" in received.headers) == ("é", False)
     assert "hush" not in str(await hookstead.get(f"/deliveries/{delivery_id}"))
+
+
+async def test_a_delivery_fetched_from_the_api_is_signed_as_its_sender_would(start, route, destination):
+    hookstead = await start(route + "recovered = true")
+    fetched = Delivery("github", "github", "push", "1", None, None, [], b"{}", 0, recovered="gap")
+    await hookstead.core.inbox.accept_recovered(fetched)
+    [received] = await destination.until(1)
+    provider("github", SECRET).verify(received.headers, b"{}", 0)
 
 
 async def test_a_rate_limit_spaces_tries_across_lanes(start, route, destination, clock):
