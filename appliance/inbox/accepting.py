@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from appliance.inbox.disk import Disk
+from appliance.inbox.recent import Recent
 from appliance.inbox.replay import requeue
 from appliance.inbox.routing import Audience
 from appliance.inbox.tasks import Lanes, allocate_ids
@@ -32,6 +33,7 @@ class Acceptor:
     def __init__(self, lanes: Lanes, disk: Disk) -> None:
         # Called inside the commit with the deliveries that are new. Senders wait for these.
         self.on_stored: list[Callable[[Transaction, Sequence[Delivery]], None]] = []
+        self.recent = Recent()
         self._lanes = lanes
         self._disk = disk
 
@@ -107,5 +109,7 @@ class Acceptor:
         execute_rows(txn.db, "INSERT INTO deliveries {rows}", rows)
         execute_rows(txn.db, "INSERT INTO bodies {rows}", bodies)
         self._lanes.add(txn, tasks, first_task_id)
+        stored = [arrival.delivery for arrival in arrivals]
+        self.recent.add(stored)
         for hook in self.on_stored:
-            hook(txn, [arrival.delivery for arrival in arrivals])
+            hook(txn, stored)

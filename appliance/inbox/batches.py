@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import structlog
 
 from appliance.inbox.claiming import find_due
-from appliance.inbox.packing import Packer
+from appliance.inbox.inbox import Inbox
 from appliance.inbox.settling import end_unleased
 from appliance.inbox.tasks import task_change
 from appliance.model.documents import Unreadable
@@ -26,16 +26,19 @@ _STATES: dict[str, TaskState] = {"done": "done", "ignored": "ignored"}
 
 
 def work_batch(
-    txn: Transaction, queue: Queue, handler: BatchHandler, packer: Packer
+    txn: Transaction, queue: Queue, handler: BatchHandler, inbox: Inbox
 ) -> tuple[list[tuple[Claim, Outcome]], float | None]:
     """The tasks that ended, and when the next one that is not yet due will be."""
-    due = find_due(txn, queue, BATCH_TASKS, BATCH_BYTES, followers=True)
+    due = find_due(txn, queue, inbox.acceptor.recent, BATCH_TASKS, BATCH_BYTES, followers=True)
     claims, ended = [], []
     for task in due.tasks:
+        claim = task.claim(queue)
         try:
-            claims.append(task.claim(queue, task.stored.unpack(packer) if task.stored else None))
+            if task.stored:
+                claim.delivery = task.stored.unpack(inbox.packer)
+            claims.append(claim)
         except Unreadable as error:
-            ended.append((task.claim(queue, None), Outcome("hopeless", str(error))))
+            ended.append((claim, Outcome("hopeless", str(error))))
     if claims:
         ended += zip(claims, _apply(txn, handler, claims), strict=True)
     alike: dict[tuple[TaskState, str | None], list[int]] = defaultdict(list)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from appliance.inbox.loading import StoredDelivery, load_deliveries
+from appliance.inbox.recent import Recent
 from appliance.model.delivery import Delivery
 from appliance.model.task import Claim, Queue
 from appliance.model.transaction import Transaction
@@ -26,11 +27,13 @@ class DueTask(Struct, array_like=True, gc=False):
     crashes: int
     replays: int
     size: int
+    # Its delivery is one of these: ready, or still to be unpacked.
+    recent: Delivery | None = None
     stored: StoredDelivery | None = None
 
-    def claim(self, queue: Queue, delivery: Delivery | None) -> Claim:
+    def claim(self, queue: Queue) -> Claim:
         return Claim(
-            self.id, self.epoch + 1, queue, self.lane, delivery, bytes.fromhex(self.payload_hex) or None,
+            self.id, self.epoch + 1, queue, self.lane, self.recent, bytes.fromhex(self.payload_hex) or None,
             self.created_at, self.tries, self.attempts, bytes.fromhex(self.steps_hex) or None,
             self.down_since, self.crashes, self.replays > 0,
         )  # fmt: skip
@@ -62,7 +65,9 @@ _HEADS_AND_FOLLOWERS = f"""
     )"""
 
 
-def find_due(txn: Transaction, queue: Queue, most: int, most_bytes: int, followers: bool = False) -> Due:
+def find_due(
+    txn: Transaction, queue: Queue, recent: Recent, most: int, most_bytes: int, followers: bool = False
+) -> Due:
     """The longest-due lane heads; with `followers`, also the tasks behind them, all in arrival order."""
     described, next_at = txn.db.execute(
         _HEADS_AND_FOLLOWERS if followers else _ONLY_HEADS,
@@ -77,7 +82,9 @@ def find_due(txn: Transaction, queue: Queue, most: int, most_bytes: int, followe
         if most_bytes <= 0:
             del tasks[count:]
             break
-    if wanted := [task.delivery_id for task in tasks if task.delivery_id]:
+    for task in tasks:
+        task.recent = recent.by_id.get(task.delivery_id or 0)
+    if wanted := [task.delivery_id for task in tasks if task.delivery_id and not task.recent]:
         stored = load_deliveries(txn.db, wanted)
         for task in tasks:
             task.stored = stored.get(task.delivery_id or 0)

@@ -105,7 +105,8 @@ class Inbox:
             settled = settling.settle(txn, settlements)
             if hasten:
                 claiming.hasten_waiting(txn, queue)
-            due = claiming.find_due(txn, queue, most, most_bytes) if most > 0 else Due([], None)
+            recent = self.acceptor.recent
+            due = claiming.find_due(txn, queue, recent, most, most_bytes) if most > 0 else Due([], None)
             claiming.lease(txn, due.tasks)
             return Exchange(settled, due)
 

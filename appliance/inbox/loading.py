@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from appliance.inbox.packing import Packer
 from appliance.model.delivery import Delivery, Resource
+from appliance.model.documents import SMALL_BODY_BYTES
 from appliance.store.rows import json_list
 
 
@@ -50,13 +51,18 @@ def load_deliveries(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Stored
                 id, source, provider, event, provider_id, resource_key, resource, ref, received_at, recovered,
                 size, length(packed)
             )),
-            CAST(group_concat(packed, '') AS BLOB)
-        FROM deliveries JOIN bodies ON delivery_id = id WHERE id IN (SELECT value FROM json_each(?))""",
-        (json_list(ids),),
+            CAST(group_concat(packed, '') FILTER (WHERE length(packed) <= ?2) AS BLOB)
+        FROM deliveries JOIN bodies ON delivery_id = id WHERE id IN (SELECT value FROM json_each(?1))""",
+        (json_list(ids), SMALL_BODY_BYTES),
     ).get
     found, start = {}, 0
     for stored in _STORED.decode(described):
-        stored.packed = all_packed[start : start + stored.packed_size]
-        start += stored.packed_size
+        if stored.packed_size <= SMALL_BODY_BYTES:
+            stored.packed = all_packed[start : start + stored.packed_size]
+            start += stored.packed_size
+        else:
+            # A query would copy it several times over.
+            with db.blob_open("main", "bodies", "packed", stored.id, False) as blob:
+                stored.packed = blob.read()
         found[stored.id] = stored
     return found

@@ -32,10 +32,12 @@ class LargeBodies:
         self._held.pop(id(request), None)
         deadline = self._clock.steady() + WAIT_FOR_ROOM_SECONDS
         while sum(held for _, held, _ in self._held.values()) + size > LARGE_BODIES_BYTES:
-            if (left := deadline - self._clock.steady()) <= 0:
+            if (left := deadline - self._clock.steady()) <= 0 or request.transport is None:
                 raise Refused("busy", "too many large bodies at once")
             self._end_stragglers()
-            self._waiters.add(freed := asyncio.Event())
+            # A connection that is dropped must not go on holding its bytes for the rest of the wait.
+            freed = cast(Connection, request.protocol).on_lost = asyncio.Event()
+            self._waiters.add(freed)
             try:
                 await self._clock.wait(freed, min(left, GRACE_SECONDS))
             finally:

@@ -29,7 +29,7 @@ AnyConnection = web.RequestHandler | ExpressConnection
 
 
 class Connection(web.RequestHandler):
-    __slots__ = ("_server", "is_counted", "refused")
+    __slots__ = ("_server", "is_counted", "on_lost", "refused")
 
     def __init__(self, server: "PublicServer", refused: Refused | None) -> None:
         super().__init__(
@@ -45,8 +45,14 @@ class Connection(web.RequestHandler):
         )
         self._server = server
         self.is_counted = True
+        self.on_lost: asyncio.Event | None = None
         # The answer to its first request, if that is already known.
         self.refused = refused
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        if self.on_lost:
+            self.on_lost.set()
 
     def data_received(self, data: bytes) -> None:
         if self.is_counted:

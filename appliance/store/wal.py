@@ -1,24 +1,31 @@
-"""Keeping the write-ahead log from growing without bound."""
+"""Keeping the write-ahead log from growing without bound, and without making senders wait.
 
+A thread of its own copies the log into the database. The log can start over only when none of it
+is left to copy, so the writer copies the last few pages itself, between two commits.
+"""
+
+import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import apsw
 
 CHECKPOINT_PAGES = 4000
+FEW_PAGES = 64
+COPYING_ROUNDS = 4
 # Past this, overlapping readers are keeping the log from starting over, so we wait for them.
 INSIST_PAGES = 4 * CHECKPOINT_PAGES
 INSIST_EVERY_SECONDS = 5
 
 
 class WalKeeper:
-    """Checkpoints between commits. SQLite's own would run inside one, before its senders are answered."""
-
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
         self._pages = 0
         self._pages_at_checkpoint = 0
         self._insisted_at = 0.0
+        self._copier: threading.Thread | None = None
+        # This replaces SQLite's own checkpoints, which run inside a commit.
         db.set_wal_hook(self._note_size)
 
     def _note_size(self, db: apsw.Connection, name: str, pages: int) -> int:
@@ -28,12 +35,34 @@ class WalKeeper:
         return apsw.SQLITE_OK
 
     def keep_small(self) -> None:
-        if self._pages - self._pages_at_checkpoint < CHECKPOINT_PAGES:
-            return
+        """Call it on the writer's thread, after each commit."""
+        if self._copier is None:
+            if self._pages - self._pages_at_checkpoint >= CHECKPOINT_PAGES:
+                self._copier = threading.Thread(target=self._copy_most, args=[self._db.filename], name="wal")
+                self._copier.start()
+        elif not self._copier.is_alive() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
+            self.wait()
+            self._copy_the_rest()
+
+    def wait(self) -> None:
+        if self._copier:
+            self._copier.join()
+            self._copier = None
+
+    # Nothing is lost by a checkpoint that fails, and a failing disk also shows in the commits.
+
+    def _copy_most(self, file: str) -> None:
+        with suppress(apsw.Error), closing(apsw.Connection(file, flags=apsw.SQLITE_OPEN_READWRITE)) as db:
+            db.pragma("synchronous", "full")
+            for _ in range(COPYING_ROUNDS):
+                _, copied = db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+                if self._pages - copied <= FEW_PAGES:
+                    return
+
+    def _copy_the_rest(self) -> None:
         self._pages_at_checkpoint = self._pages
         mode = apsw.SQLITE_CHECKPOINT_PASSIVE
         if self._pages >= INSIST_PAGES and time.monotonic() - self._insisted_at >= INSIST_EVERY_SECONDS:
             mode, self._insisted_at = apsw.SQLITE_CHECKPOINT_RESTART, time.monotonic()
-        # Nothing is lost by a checkpoint that fails, and a failing disk also shows in the commits.
         with suppress(apsw.Error):
             self._db.wal_checkpoint(mode=mode)

@@ -85,6 +85,7 @@ class Writer:
             if writes:
                 self._commit_waiting(writes)
                 self._wal.keep_small()
+        self._wal.wait()
         self._db.close()
 
     def _do_chore(self, run: Callable[[apsw.Connection], Any], future: Future[Any]) -> None:

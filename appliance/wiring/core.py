@@ -1,7 +1,7 @@
 """The parts that every feature connects to."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 
 import structlog
@@ -32,6 +32,8 @@ class Core:
         self.closing = closing
         # Run once every feature is wired, and cancelled at shutdown.
         self.background: list[Callable[[], Coroutine[None, None, None]]] = []
+        # Each runs in the retention job, and says what it removed.
+        self.sweepers: list[Callable[[], Awaitable[str]]] = []
         self.parts = parts = Parts()
         self.clock = clock
         self.current = parts.add(current)

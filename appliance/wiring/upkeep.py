@@ -1,7 +1,6 @@
 """The inbox's own chores: reloading, retention, saving refusals and sampling the backlog."""
 
 from collections import Counter
-from functools import partial
 
 from appliance.config.settings import Settings
 from appliance.inbox.backlog import backlogs
@@ -14,10 +13,15 @@ SHORTEST_RETENTION_GAP_SECONDS = 10
 
 
 async def wire(core: Core) -> None:
+    async def remove_the_old() -> str:
+        # The inbox's turn is last, since it gives free pages back.
+        removed = [await sweep() for sweep in core.sweepers]
+        return "; ".join([await apply_retention(core.inbox, core.current.settings.retention), *removed])
+
     def schedule_retention(settings: Settings) -> None:
         # Hourly, unless deliveries are kept for less than that.
         every = min(HOUR, max(settings.retention.finished, SHORTEST_RETENTION_GAP_SECONDS))
-        core.scheduler.set(Job("retention", every, partial(apply_retention, core.inbox, settings.retention)))
+        core.scheduler.set(Job("retention", every, remove_the_old))
 
     core.current.follow(schedule_retention)
     await core.store.read(core.refusals.load)

@@ -18,7 +18,7 @@ class BatchWorker(QueueLoop):
             return None
         began = self._clock.steady()
         ended, next_at = await self._inbox.store.write_within(
-            None, lambda txn: work_batch(txn, self.queue, self._handler, self._inbox.packer)
+            None, lambda txn: work_batch(txn, self.queue, self._handler, self._inbox)
         )
         if ended:
             # A batch counts as one try, which waited as long as its oldest task.

@@ -94,7 +94,7 @@ class Worker(QueueLoop):
         return (slots, None) if opens_at <= self._clock.steady() else (0, opens_at)
 
     async def _work(self, task: DueTask, consumer: Consumer) -> None:
-        claim, seconds = task.claim(self.queue, None), None
+        claim, seconds = task.claim(self.queue), None
         try:
             try:
                 outcome = await self._prepare(task, claim, consumer)

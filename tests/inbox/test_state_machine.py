@@ -114,7 +114,7 @@ class InboxMachine(RuleBasedStateMachine):
             # An id stays with its task through retries, and a replay never gets an old one.
             assert self.ids_used.setdefault(one.id, task) is task
             assert task.claim is None or task.claim.id == one.id
-            task.state, task.claim = "leased", one.claim(queue, None)
+            task.state, task.claim = "leased", one.claim(queue)
             self.claims.append((task, task.claim))
 
     @precondition(lambda self: self.claims)

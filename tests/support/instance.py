@@ -133,7 +133,7 @@ class Instance:
                 WHERE state = 'leased' OR (state = 'queued' AND due_at <= ?)""",
                 self.clock.steady(),
             )
-            return not any(
+            return not self._committed.is_set() and not any(
                 state == "leased" or self.core.workers.could_claim(Queue(workspace, route))
                 for workspace, route, state in busy
             )
