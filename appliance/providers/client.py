@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
@@ -22,6 +23,7 @@ Query = Mapping[str, str | int]
 
 MAX_REPLY_BYTES = 32 * MIB
 MAX_REDIRECTS = 3
+PAGE_ITEMS = 100
 
 
 class ApiError(UserError):
@@ -79,6 +81,16 @@ def read_json(document: bytes | msgspec.Raw, shape: type[T]) -> T:
     return found
 
 
+async def unless_gone(call: Awaitable[T]) -> T | None:
+    """None for a thing that was deleted after it was listed."""
+    try:
+        return await call
+    except ApiRefused as refused:
+        if refused.status in (404, 410):
+            return None
+        raise
+
+
 @cache
 def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape)
@@ -113,6 +125,12 @@ class ApiClient:
         self._credential = credential
         self._limited_until = 0.0
         self._limits_in_a_row = 0
+        self._scarce_until = 0.0
+
+    def spare_the_rest(self) -> None:
+        """For work that can wait: raise `RateLimited` while only the last tenth of the quota is left."""
+        if (wait := self._scarce_until - self._clock.steady()) > 0:
+            raise RateLimited(str(self.url.host), wait)
 
     async def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
         return (await self.request("GET", path, query)).read(shape)
@@ -123,6 +141,11 @@ class ApiClient:
             reply = await self.request("GET", path, query)
             yield reply
             query = reply.next_query
+
+    async def all(self, path: str, shape: type[list[T]], query: Query | None = None) -> list[T]:
+        """Every item of a short list."""
+        pages = self.pages(path, {"per_page": PAGE_ITEMS, **(query or {})})
+        return [item async for page in pages for item in page.read(shape)]
 
     async def request(
         self,
@@ -136,7 +159,8 @@ class ApiClient:
         redirects: int = MAX_REDIRECTS,
     ) -> Reply:
         """A 2xx or 304 answer, or else `ApiDown`, `RateLimited` or `ApiRefused`. It never waits."""
-        url = self.url.with_path(self.url.path.rstrip("/") + path).with_query(query)
+        url = self.url.with_path(self.url.raw_path.rstrip("/") + quote(path, "/%:@"), encoded=True)
+        url = url.with_query(query)
         own = {**(headers or {}), **({"If-None-Match": etag} if etag else {})}
         reply = await self._send_with_credential(method, url, own, json)
         for _ in range(redirects):
@@ -187,10 +211,16 @@ class ApiClient:
 
     def _obey_limits(self, reply: Reply) -> None:
         """Note how long this credential must rest, and raise if the request was turned away for that."""
-        wait = _seconds(reply.headers.get("Retry-After"))
-        if wait is None and reply.headers.get("X-RateLimit-Remaining") == "0":
-            reset = _seconds(reply.headers.get("X-RateLimit-Reset"))
-            wait = reset and reset - self._clock.now()
+        wait = _number(reply.headers.get("Retry-After"))
+        left, limit, reset = (
+            _number(reply.headers.get(f"X-RateLimit-{name}")) for name in ("Remaining", "Limit", "Reset")
+        )
+        if left is not None and reset:
+            until_reset = min(reset - self._clock.now(), HOUR)
+            if left < (limit or 0) // 10:
+                self._scarce_until = self._clock.steady() + until_reset
+            if left == 0 and wait is None:
+                wait = until_reset
         is_limited = reply.status == 429 or (
             reply.status == 403 and (wait is not None or b"rate limit" in reply.body.lower())
         )
@@ -204,7 +234,7 @@ class ApiClient:
                 raise RateLimited(str(self.url.host), wait)
 
 
-def _seconds(header: str | None) -> float | None:
+def _number(header: str | None) -> float | None:
     return float(header) if header and header.isascii() and header.replace(".", "", 1).isdigit() else None
 
 

@@ -6,6 +6,7 @@ from appliance.config.current import CurrentSettings
 from appliance.config.sections.sources import Source
 from appliance.config.settings import Settings
 from appliance.model.clock import Clock
+from appliance.model.errors import UserError
 from appliance.providers.client import ApiClient, fixed
 from appliance.providers.github.api import GitHubApi
 
@@ -28,6 +29,11 @@ class Apis:
     def of(self, source: str) -> GitHubApi | ApiClient | None:
         """None for a source that has no credential."""
         return self._by_source[source][1] if source in self._by_source else None
+
+    def required(self, source: str) -> GitHubApi | ApiClient:
+        if (api := self.of(source)) is None:
+            raise UserError("the source no longer has a credential")
+        return api
 
     def github(self, source: str) -> GitHubApi | None:
         api = self.of(source)

@@ -30,6 +30,11 @@ def logins_in(db: apsw.Connection, source: str, organization: str) -> dict[str, 
     return dict(fetch_all(db, sql, (source, organization)))
 
 
+def organizations_with_members(db: apsw.Connection) -> list[tuple[str, str]]:
+    """Each with its source before it."""
+    return fetch_all(db, "SELECT DISTINCT source, organization FROM organization_members")
+
+
 class Members:
     def __init__(self) -> None:
         # Called inside the commit that removes someone.
@@ -56,6 +61,9 @@ class Members:
         for (user_id,) in removed:
             for listener in self.on_left:
                 listener(txn, Departure(source, organization, user_id))
+
+    def disband(self, txn: Transaction, source: str, organization: str) -> None:
+        self.remove(txn, source, organization, logins_in(txn.db, source, organization))
 
     def forget(self, txn: Transaction, source: str, user_id: str) -> int:
         """Remove someone from every organization, and give how many that were."""

@@ -144,6 +144,7 @@ class GitHubStandIn(StandIn):
             self._used, self._window_ends = Counter(), int(self.clock.now()) + self.window_seconds
         self._used[caller] += 1
         headers = {
+            "X-RateLimit-Limit": str(self.limit),
             "X-RateLimit-Remaining": str(max(self.limit - self._used[caller], 0)),
             "X-RateLimit-Reset": str(self._window_ends),
         }

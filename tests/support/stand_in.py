@@ -10,6 +10,8 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
+from tests.support.instance import SECRET
+
 
 class Call(NamedTuple):
     method: str
@@ -53,6 +55,10 @@ class StandIn:
     def admit(self, request):
         """Raise `Refuse` unless the credential and the rate limit allow it. Gives headers for the answer."""
         return {}
+
+    def source_table(self, provider, token):
+        keys = {"provider": provider, "secret": SECRET, "api_url": self.url, "token": token}
+        return f"[sources.{provider}]\n" + "".join(f'{key} = "{value}"\n' for key, value in keys.items())
 
     def called(self, method, ending=""):
         return [call for call in self.calls if call.method == method and call.path.endswith(ending)]

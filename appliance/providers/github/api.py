@@ -87,10 +87,10 @@ class GitHubApi:
     async def for_organization(self, login: str, installation_id: int | None = None) -> ApiClient:
         return await self._client_for(f"/orgs/{login}", installation_id)
 
-    async def git_token(self, full_name: str) -> str:
+    async def git_token(self, full_name: str, installation_id: int | None = None) -> str:
         """The password, for the user `x-access-token`, that clones a repository."""
-        if installation_id := await self._installation_at(f"/repos/{full_name}"):
-            return await self._installation(installation_id)[1].token()
+        if self.is_app and (found := installation_id or await self._installation_at(f"/repos/{full_name}")):
+            return await self._installation(found)[1].token()
         assert self._token
         return self._token
 
