@@ -51,8 +51,9 @@ groups:
           summary: Source {{ $labels.source }} has only refused signatures.
           runbook: docs/monitoring.md#hooksteadsignaturesrefused
 
+      # An import or a first indexing is long by nature.
       - alert: HooksteadOldDueWork
-        expr: hookstead_oldest_due_seconds > 300
+        expr: hookstead_oldest_due_seconds{route!~"sync|index"} > 300 or hookstead_oldest_due_seconds > 7200
         for: 2m
         labels:
           severity: warning

@@ -65,19 +65,16 @@ class CiAlerts:
             return
         queries.note_recovery(txn, attempt.repository_id, unrecovered)
         # By the failures, so that whoever heard of one hears of its end, even if Dependabot mended it.
-        audience = self._audience(
-            "recovery", list(queries.load_attempts(txn.db, unrecovered[-MOST_FAILURES_WEIGHED:]))
-        )
+        failures = list(queries.load_attempts(txn.db, unrecovered[-MOST_FAILURES_WEIGHED:]))
+        audience = self._audience("recovery", failures)
         self._alerts.announce(txn, "recovery", recovery_message(attempt, len(unrecovered)), audience)
 
     def refresh_failure(self, db: apsw.Connection, message: Message, channel: Channel) -> Message | None:
         """Add the jobs that have failed since. None if the run, now that it is known, fits no rule."""
-        for attempt in queries.load_attempts(
-            db, [msgspec.json.decode(message.subject or "", type=AttemptKey)]
-        ):
-            is_wanted = any(to.url == channel.url for _, to in self._audience("failure", [attempt]))
-            return failure_message(attempt) if is_wanted else None
-        return None
+        key = msgspec.json.decode(message.subject or "", type=AttemptKey)
+        found = list(queries.load_attempts(db, [key]))
+        is_wanted = any(to.url == channel.url for _, to in self._audience("failure", found))
+        return failure_message(found[0]) if is_wanted else None
 
     def _audience(self, occasion: Occasion, attempts: Sequence[Attempt]) -> list[tuple[str, Channel]]:
         if not attempts:

@@ -99,9 +99,7 @@ class Alerts:
             return "dropped", Outcome("ignored", "its channel is no longer in the settings")
         if refresh := self.refreshers.get(alert.kind):
             if (message := await self._store.read(refresh, alert.message, channel)) is None:
-                return "dropped", Outcome(
-                    "ignored", "by what is known now, no rule for this channel takes it"
-                )
+                return "dropped", Outcome("ignored", "it turned out to fit no rule for this channel")
             alert.message = message
         return await self._send(channel, alert.kind, alert.message)
 

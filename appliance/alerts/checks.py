@@ -12,10 +12,14 @@ from appliance.inbox.refusals import Refusal, Refusals
 from appliance.inbox.task_list import TaskQuery, list_tasks
 from appliance.metrics import Metrics
 from appliance.model.scope import Scope, Sight
+from appliance.model.task import TaskState
 from appliance.model.text import counted, one_line
 from appliance.model.units import DAY, HOUR, MINUTE, spell_duration
 
 LONGEST_WAIT_SECONDS = 5 * MINUTE
+# Nobody waits for these, and an import or a first indexing is long by nature.
+BACKGROUND_ROUTES = ("sync", "index")
+LONGEST_BACKGROUND_WAIT_SECONDS = 2 * HOUR
 LONGEST_PAUSE_SECONDS = HOUR
 ONLY_REFUSED_SECONDS = 10 * MINUTE
 REFUSALS_LAPSE_SECONDS = DAY
@@ -36,38 +40,35 @@ class QueueCheck:
         name = f"Route {route}" + (f" in {workspace}" if is_one_of_many else "")
         waiting = f"{counted(backlog.queued, 'task')} waiting, the oldest for {spell_duration(waited)}."
         condition = partial(Condition, workspace=workspace, is_told=(workspace, route) != SYSTEM_QUEUE)
+        longest = LONGEST_BACKGROUND_WAIT_SECONDS if route in BACKGROUND_ROUTES else LONGEST_WAIT_SECONDS
         if backlog.dead:
             yield condition(
                 f"dead:{workspace}:{route}",
                 f"{name} has {counted(backlog.dead, 'dead letter')}",
                 f"Once the cause is fixed: hookstead tasks replay --route {route}",
                 size=backlog.dead,
-                explain=partial(
-                    self._latest_reason, workspace, TaskQuery(route=route, state="dead", limit=1)
-                ),
+                explain=partial(self._latest_reason, backlog, state="dead"),
             )
         if backlog.paused_since:
-            if (
-                min(waited, self._inbox.clock.now() - backlog.paused_since.timestamp())
-                > LONGEST_PAUSE_SECONDS
-            ):
-                title = f"{name} has been paused for over an hour"
+            paused = self._inbox.clock.now() - backlog.paused_since.timestamp()
+            if min(waited, paused) > LONGEST_PAUSE_SECONDS:
                 yield condition(
-                    f"paused:{workspace}:{route}", title, f"{waiting}\nTo go on: hookstead resume"
+                    f"paused:{workspace}:{route}",
+                    f"{name} has been paused for over an hour",
+                    f"{waiting}\nTo go on: hookstead resume",
                 )
-        elif waited > LONGEST_WAIT_SECONDS:
+        elif waited > longest:
             yield condition(
                 f"waiting:{workspace}:{route}",
-                f"{name} has work waiting for over 5 minutes",
+                f"{name} has work waiting for over {spell_duration(longest)}",
                 waiting,
                 patience_seconds=CATCHING_UP_SECONDS,
-                explain=partial(
-                    self._latest_reason, workspace, TaskQuery(route=route, retrying=not backlog.held, limit=1)
-                ),
+                explain=partial(self._latest_reason, backlog, retrying=not backlog.held),
             )
 
-    async def _latest_reason(self, workspace: str, query: TaskQuery) -> str:
-        tasks = (await list_tasks(self._inbox, Sight({workspace: Scope()}), query)).items
+    async def _latest_reason(self, of: Backlog, state: TaskState | None = None, retrying: bool = False) -> str:
+        query = TaskQuery(route=of.route, state=state, retrying=retrying, limit=1)
+        tasks = (await list_tasks(self._inbox, Sight({of.workspace: Scope()}), query)).items
         return f"Task {tasks[0].id}: {one_line(tasks[0].reason)}" if tasks and tasks[0].reason else ""
 
 
@@ -86,14 +87,14 @@ class StoreCheck:
         fault = "the disk is nearly full" if self._inbox.disk.is_full else self._inbox.store.writer.fault
         if not fault and not newly_failed:
             return []
-        refused = (
-            f"\nJust now {counted(newly_failed, 'delivery', 'deliveries')} got 503." if newly_failed else ""
-        )
+        detail = f"Cause: {fault or 'commits are taking too long'}."
+        if newly_failed:
+            detail += f"\nJust now {counted(newly_failed, 'delivery', 'deliveries')} got 503."
         return [
             Condition(
                 "store",
                 "Deliveries cannot be stored",
-                f"Cause: {fault or 'commits are taking too long'}.{refused}",
+                detail,
                 # A lock that is soon released, and that no sender noticed, is no trouble.
                 patience_seconds=0 if newly_failed else LOOK_EVERY_SECONDS,
                 is_queued=False,

@@ -4,7 +4,8 @@ import pytest
 from appliance.alerts.watch import Condition, Watch
 from appliance.model.errors import UserError
 from appliance.model.handlers import Job
-from appliance.model.units import HOUR, MINUTE
+from appliance.model.task import NewTask, Queue
+from appliance.model.units import DAY, HOUR, MINUTE
 from tests.alerts.rules import last_text, rule, titles
 from tests.support.instance import push
 
@@ -70,11 +71,21 @@ async def test_work_that_waits_is_told_with_its_reason_and_so_is_its_end(start, 
     await watch(instance, 5 * MINUTE)
     assert titles(channel) == []
     await watch(instance, 20 * MINUTE)
-    assert titles(channel) == ["Hookstead: Route app has work waiting for over 5 minutes"]
+    assert titles(channel) == ["Hookstead: Route app has work waiting for over 5 min"]
     assert "cannot connect" in last_text(channel)
     await destination.start()
     await watch(instance, 11 * MINUTE)
     assert titles(channel)[1:] == [RESOLVED]
+
+
+async def test_an_import_may_take_two_hours(start, channel):
+    instance = await start(rule("ci", channel))
+    late = NewTask(Queue("", "sync"), "github:1", delay_seconds=DAY)
+    await instance.core.store.write(instance.core.inbox.enqueue, [late])
+    await watch(instance, 2 * HOUR, step=40 * MINUTE)
+    assert titles(channel) == []
+    await watch(instance, 2 * MINUTE)
+    assert titles(channel) == ["Hookstead: Route sync has work waiting for over 2 h"]
 
 
 async def test_paused_work_is_told_after_an_hour_though_its_workspace_is_paused(start, channel):

@@ -50,6 +50,7 @@ STORIES = [
     ({FORGED: RISING, STORED: RISING}, None, None, None),
     ({FORGED: ONCE, STORED: STILL}, None, None, None),
     ({'hookstead_oldest_due_seconds{route="app"}': "0+60x20 0x40"}, "HooksteadOldDueWork", 8, 20),
+    ({'hookstead_oldest_due_seconds{route="sync"}': "6000+60x60"}, "HooksteadOldDueWork", 23, 60),
     ({'hookstead_oldest_paused_seconds{route="app"}': "3000+60x60"}, "HooksteadLongPause", 11, 60),
     ({'hookstead_backlog{route="app",state="dead"}': "0 2x29 0x30"}, "HooksteadDeadLetters", 1, 30),
     ({'hookstead_backlog{route="app",state="queued"}': RISING}, None, None, None),
