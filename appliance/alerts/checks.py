@@ -66,7 +66,9 @@ class QueueCheck:
                 explain=partial(self._latest_reason, backlog, retrying=not backlog.held),
             )
 
-    async def _latest_reason(self, of: Backlog, state: TaskState | None = None, retrying: bool = False) -> str:
+    async def _latest_reason(
+        self, of: Backlog, state: TaskState | None = None, retrying: bool = False
+    ) -> str:
         query = TaskQuery(route=of.route, state=state, retrying=retrying, limit=1)
         tasks = (await list_tasks(self._inbox, Sight({of.workspace: Scope()}), query)).items
         return f"Task {tasks[0].id}: {one_line(tasks[0].reason)}" if tasks and tasks[0].reason else ""

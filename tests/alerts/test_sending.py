@@ -133,7 +133,8 @@ async def test_a_test_says_how_each_channel_did_and_never_shows_a_url(start, cha
         ("a", "json #2", "it answered HTTP 403"),
         ("b", "ntfy #1", "the connection was refused"),
     ]
-    problems = [notice["message"] for notice in (await instance.get("/status"))["notices"]]
+    notices = (await instance.get("/status"))["notices"]
+    problems = [notice["message"] for notice in notices if notice["level"] == "problem"]
     assert problems == [one["reason"] for one in results[3:]]
     assert (
         problems[0] == "alerts.b: notify entry 2 starts with slak://, which is no service that Apprise knows"
