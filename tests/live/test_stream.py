@@ -8,7 +8,6 @@ from appliance.access.caller import Caller
 from appliance.live import hub, socket
 from appliance.live.hub import Hub
 from appliance.model.scope import Scope
-from appliance.model.units import HOUR
 from tests.live.clients import change, commit, connect, numbers, take
 from tests.support.instance import push
 
@@ -119,7 +118,7 @@ async def test_a_change_of_rights_holds_from_the_very_next_change(start, callers
 async def test_a_token_that_is_revoked_or_expires_ends_its_stream(start, clock):
     instance = await start()
     tokens = [
-        await instance.post("/tokens", name=name, role="viewer", workspace="default", expires_in="1h")
+        await instance.post("/tokens", name=name, role="viewer", workspace="default", expires_in="20s")
         for name in ("revoked", "expiring")
     ]
     revoked, expiring = [await connect(instance, one["token"], marks="true") for one in tokens]
@@ -127,7 +126,7 @@ async def test_a_token_that_is_revoked_or_expires_ends_its_stream(start, clock):
     assert (await instance.call("DELETE", f"/tokens/{tokens[0]['id']}")).ok
     await commit(instance, change(1))
     assert await rest_of(revoked) == ([], WSCloseCode.POLICY_VIOLATION)
-    clock.advance(HOUR + 1)
+    clock.advance(socket.CHECK_EVERY_SECONDS)
     assert await rest_of(expiring) == (["run"], WSCloseCode.POLICY_VIOLATION)
 
 
