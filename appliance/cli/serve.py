@@ -1,6 +1,7 @@
 """`hookstead serve`"""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import resource
@@ -51,8 +52,17 @@ def serve(*, verbose: bool = False, where: Local = LOCAL) -> None:
         write_starter_settings(folder)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(WANTED_DESCRIPTORS, hard)), hard))
+    _return_large_blocks()
     with logging_to_stderr(logging.DEBUG if verbose else logging.INFO):
         uvloop.run(_serve(folder, is_first_start))
+
+
+def _return_large_blocks() -> None:
+    """Once it has freed one 25 MiB body, glibc keeps blocks of that size for reuse, in every thread."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(mmap_threshold, 2**20)
+        mallopt(trim_threshold, 8 * 2**20)
 
 
 async def _serve(folder: DataFolder, is_first_start: bool) -> None:
