@@ -24,6 +24,7 @@ from appliance.providers.activity import READERS
 
 ROUTE = "activity"
 
+_SAMPLE_REPOSITORY = "hookstead/sample"
 _DONE = Outcome("done")
 _STALE = Outcome("done", "this, or something newer, was already known")
 
@@ -78,6 +79,9 @@ class Activity:
             try:
                 if claim.delivery is None:
                     raise Unreadable("its delivery is gone")
+                if (resource := claim.delivery.resource) and resource.name == _SAMPLE_REPOSITORY:
+                    outcomes.append(Outcome("ignored", "it is a sample from `hookstead send`"))
+                    continue
                 facts = read_facts(claim.delivery)
                 reports.append(_Report(place, claim.delivery, facts, list(map(snapshot, facts.items))))
                 outcomes.append(_STALE if facts.items else _DONE)

@@ -3,15 +3,17 @@
 from datetime import datetime
 
 from appliance.model.activity import utc
+from appliance.model.clock import moment
 from appliance.model.delivery import Delivery, Resource
 from appliance.model.documents import Unreadable
 
 
-def first_time(*times: datetime | None) -> datetime:
+def first_time(*times: datetime | None, otherwise: Delivery) -> datetime:
+    """The first of these that is known. If none is, the delivery's arrival stands in."""
     for time in times:
         if known := utc(time):
             return known
-    raise Unreadable("the body does not say when this happened")
+    return moment(int(otherwise.received_at))
 
 
 def repository_of(delivery: Delivery) -> Resource:

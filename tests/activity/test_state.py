@@ -262,3 +262,22 @@ async def test_a_late_gitea_run_event_with_no_time_is_stale(start):
     app = await start(e.SOURCES)
     await apply(app, e.gitea_run("in_progress", 5), e.gitea_run("queued"), source="gitea")
     assert await shown(app, "/runs", "workflow", "status", "started_at") == [("CI", "in_progress", e.at(5))]
+
+
+async def test_a_built_in_sample_is_no_dead_letter(start):
+    app = await start(e.SOURCES)
+    for source, event in (
+        ("github", "pull_request.closed"),
+        ("gitlab", "pipeline"),
+        ("gitea", "issues.opened"),
+    ):
+        sample = app.core.current.settings.sources[source].sender().sample(event, None, 0)
+        await app.send(sample.body, event, source)
+    await app.idle()
+    assert await shown(app, "/tasks", "state") == ["ignored"] * 3
+
+
+async def test_an_event_with_no_time_is_as_old_as_its_arrival(start):
+    app = await start()
+    await apply(app, ("workflow_job", {"repository": e.SITE, "workflow_job": {"id": 1, "run_id": 1}}))
+    assert await shown(app, "/jobs", "created_at") == ["2027-01-01T00:00:00Z"]

@@ -4,10 +4,8 @@ import msgspec
 from msgspec.structs import asdict
 
 from appliance.model.activity import Facts, Job, PullRequest, Review, Run, UntimedRun, utc
-from appliance.model.clock import moment
 from appliance.model.delivery import Delivery
 from appliance.model.documents import read_document
-from appliance.providers.activity_base import first_time
 from appliance.providers.github.activity import NOBODY, Event, User, facts_of
 
 _REVIEW_STATES = {
@@ -27,8 +25,6 @@ _EVENT = msgspec.json.Decoder(_Event)
 
 def read(delivery: Delivery) -> Facts:
     event = read_document(delivery.document(), _EVENT)
-    if run := event.workflow_run:
-        run.started_at = first_time(run.started_at, run.completed_at, moment(delivery.received_at))
     facts = facts_of(delivery, event)
     # Gitea announces no rename, so its announcement of a new repository must not outrank later events.
     facts.is_about_repository = False

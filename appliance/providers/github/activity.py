@@ -170,21 +170,21 @@ def facts_of(delivery: Delivery, event: Event) -> Facts:
     items: list[Item] = []
     happened_at: datetime | None = None
     if kind == "workflow_job" and event.workflow_job:
-        items.append(job := _job(event.workflow_job, event.action))
+        items.append(job := _job(event.workflow_job, event.action, delivery))
         happened_at = job.completed_at or job.started_at or job.created_at
     elif kind == "workflow_run" and event.workflow_run:
-        items.append(run := _run(event.workflow_run, event))
+        items.append(run := _run(event.workflow_run, event, delivery))
         happened_at = run.updated_at
     elif kind.startswith("pull_request") and (pull := event.pull_request):
         # A review fetched from the API may come with no more of its pull request than the number.
         if pull.state or not event.review:
-            items.append(_pull_request(pull))
+            items.append(_pull_request(pull, delivery))
         if event.review:
             items += _review(event.review, pull.number, event.action)
         happened_at = utc(pull.updated_at)
     elif kind == "issues" and event.issue:
         if not event.issue.pull_request:
-            items.append(_issue(event.issue, event.action))
+            items.append(_issue(event.issue, event.action, delivery))
         happened_at = utc(event.issue.updated_at)
     elif kind != "repository":
         raise Unreadable(f"the body lacks the object that a {kind} event is about")
@@ -202,10 +202,12 @@ def facts_of(delivery: Delivery, event: Event) -> Facts:
     return Facts(repository, items, utc(said.updated_at), kind == "repository", happened_at)
 
 
-def _run(run: _Run, event: Event) -> Run:
+def _run(run: _Run, event: Event, delivery: Delivery) -> Run:
     status = run.status or event.action or "queued"
-    started_at = first_time(run.run_started_at, run.started_at, run.created_at, run.updated_at)
-    updated_at = first_time(run.updated_at, run.completed_at, started_at)
+    updated_at = first_time(
+        run.updated_at, run.completed_at, run.started_at, run.created_at, otherwise=delivery
+    )
+    started_at = utc(run.run_started_at or run.started_at or run.created_at) or updated_at
     head, actor = run.head_repository, run.actor or NOBODY
     is_fork = head and event.repository and head.id != event.repository.id
     return Run(
@@ -233,7 +235,7 @@ def _run(run: _Run, event: Event) -> Run:
     )
 
 
-def _job(job: _Job, action: str | None) -> Job:
+def _job(job: _Job, action: str | None, delivery: Delivery) -> Job:
     status = job.status or action or "queued"
     is_completed = status == "completed"
     return Job(
@@ -249,7 +251,7 @@ def _job(job: _Job, action: str | None) -> Job:
         conclusion=job.conclusion or None if is_completed else None,
         runner=job.runner_name or None,
         labels=job.labels or [],
-        created_at=utc(job.created_at) or first_time(job.started_at, job.completed_at),
+        created_at=utc(job.created_at) or first_time(job.started_at, job.completed_at, otherwise=delivery),
         # GitHub fills this in while the job is still queued.
         started_at=utc(job.started_at) if is_completed or status == "in_progress" else None,
         completed_at=utc(job.completed_at) if is_completed else None,
@@ -257,8 +259,8 @@ def _job(job: _Job, action: str | None) -> Job:
     )
 
 
-def _pull_request(pull: _PullRequest) -> PullRequest:
-    updated_at = first_time(pull.updated_at, pull.created_at)
+def _pull_request(pull: _PullRequest, delivery: Delivery) -> PullRequest:
+    updated_at = first_time(pull.updated_at, pull.created_at, otherwise=delivery)
     merged_at = utc(pull.merged_at) or (updated_at if pull.merged else None)
     author, head = pull.user or NOBODY, pull.head or _Branch()
     return PullRequest(
@@ -304,8 +306,9 @@ def _review(review: _Review, number: int, action: str | None) -> list[Review]:
     ]
 
 
-def _issue(issue: _Issue, action: str | None) -> Issue:
-    updated_at, author = first_time(issue.updated_at, issue.created_at), issue.user or NOBODY
+def _issue(issue: _Issue, action: str | None, delivery: Delivery) -> Issue:
+    updated_at = first_time(issue.updated_at, issue.created_at, otherwise=delivery)
+    author = issue.user or NOBODY
     is_gone = action in ("deleted", "transferred")
     return Issue(
         id=str(issue.id),

@@ -14,7 +14,6 @@ from appliance.model.activity import (
     Review,
     link,
 )
-from appliance.model.clock import moment
 from appliance.model.delivery import Delivery
 from appliance.model.documents import Unreadable, read_document
 from appliance.providers.activity_base import first_time, repository_of
@@ -58,21 +57,17 @@ def read(delivery: Delivery) -> Facts:
         if not pipeline_id:
             raise Unreadable("the job event has no pipeline_id")
         build = event.build()
-        items.append(
-            _job(build, str(pipeline_id), event.ref, event.sha, project, moment(delivery.received_at))
-        )
+        items.append(_job(build, str(pipeline_id), event.ref, event.sha, project, delivery))
         happened_at = _last_change(build)
     elif subject is None:
         raise Unreadable(f"the {kind} event has no object_attributes")
     elif kind == "pipeline":
-        run = _run(subject, event, resource.key)
-        jobs = (
-            _job(one, run.id, subject.ref, run.sha, project, run.created_at) for one in event.builds or ()
-        )
+        run = _run(subject, event, delivery)
+        jobs = (_job(one, run.id, subject.ref, run.sha, project, delivery) for one in event.builds or ())
         items += [*jobs, run]
         happened_at = run.updated_at
     else:
-        happened_at = first_time(time_of(subject.updated_at), time_of(subject.created_at))
+        happened_at = first_time(time_of(subject.updated_at), time_of(subject.created_at), otherwise=delivery)
         items += _discussed(kind, subject, event, happened_at)
     repository = Repository(
         source=delivery.source,
@@ -97,9 +92,10 @@ def _last_change(build: Build) -> datetime | None:
     return time_of(build.finished_at or build.started_at or build.created_at)
 
 
-def _run(pipeline: Attributes, event: Event, project_key: str) -> RetriedInPlace:
+def _run(pipeline: Attributes, event: Event, delivery: Delivery) -> RetriedInPlace:
     status, conclusion = _progress(pipeline.status)
-    created_at = first_time(time_of(pipeline.created_at))
+    project_key = repository_of(delivery).key
+    created_at = first_time(time_of(pipeline.created_at), otherwise=delivery)
     # The event has no time of its own, so it is as late as the last thing that it tells of.
     told = [created_at, time_of(pipeline.finished_at), *map(_last_change, event.builds or ())]
     if not (conclusion and pipeline.finished_at):
@@ -133,7 +129,7 @@ def _run(pipeline: Attributes, event: Event, project_key: str) -> RetriedInPlace
 
 
 def _job(
-    build: Build, run_id: str, ref: str | None, sha: str | None, project: Project, known_by: datetime
+    build: Build, run_id: str, ref: str | None, sha: str | None, project: Project, delivery: Delivery
 ) -> Job:
     status, conclusion = _progress(build.status)
     if conclusion == "failure" and build.allow_failure:
@@ -141,7 +137,7 @@ def _job(
     elif conclusion == "failure" and build.failure_reason in _TIMEOUTS:
         conclusion = "timed_out"
     started_at = time_of(build.started_at)
-    created_at = first_time(time_of(build.created_at), started_at, known_by)
+    created_at = first_time(time_of(build.created_at), started_at, otherwise=delivery)
     if started_at and build.queued_duration is not None:
         # GitLab makes all jobs at once. Waiting for an earlier stage is not waiting for a runner.
         created_at = started_at - timedelta(seconds=round(build.queued_duration))
