@@ -126,8 +126,10 @@ async def test_a_token_that_is_revoked_or_expires_ends_its_stream(start, clock):
     assert (await instance.call("DELETE", f"/tokens/{tokens[0]['id']}")).ok
     await commit(instance, change(1))
     assert await rest_of(revoked) == ([], WSCloseCode.POLICY_VIOLATION)
+    while await numbers(expiring, 1) != [1]:
+        pass
     clock.advance(socket.CHECK_EVERY_SECONDS)
-    assert await rest_of(expiring) == (["run"], WSCloseCode.POLICY_VIOLATION)
+    assert await rest_of(expiring) == ([], WSCloseCode.POLICY_VIOLATION)
 
 
 async def rest_of(client):
