@@ -4,8 +4,6 @@ from appliance.activity.applying import ROUTE, Activity, scopes
 from appliance.activity.forgetting import forget_old
 from appliance.api.activity import endpoints
 from appliance.inbox.routing import BuiltInRoute
-from appliance.model.handlers import Job
-from appliance.model.units import HOUR
 from appliance.wiring.core import Core
 
 
@@ -19,4 +17,4 @@ async def wire(core: Core) -> None:
         kept_seconds = core.current.settings.retention.activity
         return await forget_old(core.store, core.clock.cautious_now() - kept_seconds)
 
-    core.scheduler.set(Job("activity-retention", HOUR, forget_what_is_old))
+    core.sweepers.append(forget_what_is_old)

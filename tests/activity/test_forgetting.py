@@ -24,7 +24,6 @@ async def test_activity_outlives_its_deliveries_until_its_own_limit(start):
     )
     await app.pass_time(2 * 3600)
     await app.core.scheduler.start_now("retention")
-    await app.core.scheduler.start_now("activity-retention")
 
     assert await app.items("/deliveries") == await app.items("/jobs") == await app.items("/issues") == []
     assert [run["id"] for run in await app.items("/runs")] == ["2"]
