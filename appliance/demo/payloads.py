@@ -251,7 +251,7 @@ class World:
             Event(
                 when,
                 "workflow_job",
-                self.envelope(job["status"], repository, commit.author, workflow_job=job),
+                self.envelope(str(job["status"]), repository, commit.author, workflow_job=job),
             )
             for when, job in ((at, queued), (began, running), (ended, finished))
         ]
