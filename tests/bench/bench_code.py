@@ -82,10 +82,8 @@ async def measure(process, hub, folder):
     tree = WorkTree(hub, folder)
     figure("Lines in the tree", copy_packages(folder), at_least=200_000)
     figure("From a push to a searchable index", await seconds_to_index(tree.commit({})), "s", under=15)
-    figure(
-        "Size of the index", sum(f.stat().st_size for f in process.folder.path.glob("index.db*")) / 1e6, "MB"
-    )
     await report_queries("by words", under=20)
+    figure("Size of the index", (process.folder.path / "index.db").stat().st_size / 1e6, "MB")
     changes = []
     for number in range(5):
         edited = (folder / EDITED).read_text() + f"\n\ndef added_{number}():\n    pass\n"

@@ -217,7 +217,8 @@ class CodeHost(GitHubStandIn):
             raise Refuse(401, "Bad credentials")
         advertises, asked = request.method == "GET", await request.read()
         if folder := repository.holds.get("folder"):
-            body = await _real_upload_pack(folder, advertises, asked, request.headers.get("Git-Protocol", ""))
+            protocol = request.headers.get("Git-Protocol", "")
+            body = await asyncio.to_thread(_real_upload_pack, folder, advertises, asked, protocol)
         else:
             body = _upload_pack(repository.holds["git"], advertises, asked)
         if advertises:
@@ -235,16 +236,11 @@ def _upload_pack(git, advertises, asked):
     return said.getvalue()
 
 
-async def _real_upload_pack(folder, advertises, asked, protocol):
-    git = await asyncio.create_subprocess_exec(
-        *("git", "-c", "uploadpack.allowFilter=true", "upload-pack", "--stateless-rpc"),
-        *["--advertise-refs"] * advertises,
-        folder,
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env={"PATH": os.environ["PATH"], "GIT_PROTOCOL": protocol},
-    )
-    return (await git.communicate(asked))[0]
+def _real_upload_pack(folder, advertises, asked, protocol):
+    command = ["git", "-c", "uploadpack.allowFilter=true", "upload-pack", "--stateless-rpc"]
+    command += [*["--advertise-refs"] * advertises, folder]
+    environment = {"PATH": os.environ["PATH"], "GIT_PROTOCOL": protocol}
+    return subprocess.run(command, input=asked, stdout=subprocess.PIPE, env=environment).stdout
 
 
 class WorkTree:
