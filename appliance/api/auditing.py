@@ -12,7 +12,7 @@ from appliance.model.text import one_line
 # Only these are kept as text. Any other could be a secret, a payload's words or an erased person's id.
 _NAMING = frozenset({
     "id", "ids", "delivery_id", "name", "owner", "state", "route", "to", "workspace", "source", "provider",
-    "resource", "job", "alert", "since", "until", "role", "pull_route", "expires_in", "installation",
+    "resource", "job", "rule", "since", "until", "role", "pull_route", "expires_in", "outcome",
 })  # fmt: skip
 _PRIVATE = frozenset({"user_id"})
 _MOST_IDS = 10
@@ -28,7 +28,7 @@ def details_of(*parts: object) -> dict[str, object]:
                 more = f" and {len(value) - _MOST_IDS:,} more" if len(value) > _MOST_IDS else ""
                 details[key] = one_line(", ".join(map(str, value[:_MOST_IDS]))) + more
             elif key in _NAMING and isinstance(value, str):
-                details[key] = one_line(value, 100)
+                details[key] = one_line(value, 200)
             elif key not in _PRIVATE and isinstance(value, int) and value is not False:
                 details[key] = value
     return details

@@ -2,7 +2,7 @@
 
 A parameter named `query` or `body` is decoded into its type, and one named in the path is that text.
 A `Sight` is the caller's for the endpoint's role, cut to the `workspace` asked for. Any other
-parameter is found by its type: the `Caller`, the `web.Request`, the `Settings`, or one of the `Parts`.
+parameter is found by its type: the `Caller`, the `web.Request`, the `Settings`, the `Parts` or one of them.
 
 Every request but a GET goes into the audit log under its handler's name, unless it is a pull consumer's.
 """
@@ -63,7 +63,7 @@ class Endpoint:
             given["query"] = _convert({key: text for key, text in request.query.items() if text}, kind)
         if kind := self.parameters.get("body"):
             given["body"] = _convert(await self.read_body(request, kind), kind)
-        at_hand = {Caller: caller, web.Request: request, Settings: settings}
+        at_hand = {Caller: caller, web.Request: request, Settings: settings, Parts: parts}
         for name, kind in self.parameters.items():
             if kind is Sight:
                 workspace = getattr(given.get("query") or given.get("body"), "workspace", None)

@@ -24,7 +24,11 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         kinds += [endpoint.parameters.get("query"), endpoint.parameters.get("body")]
         kinds += [endpoint.result] if _answers_json(endpoint) else []
     kinds = list(dict.fromkeys(kind for kind in kinds if kind))
-    references, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    references, components = msgspec.json.schema_components(
+        kinds,
+        ref_template="#/components/schemas/{name}",
+        schema_hook=lambda kind: {"description": "Any JSON"},
+    )
     schemas = dict(zip(kinds, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for endpoint in endpoints:

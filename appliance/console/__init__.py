@@ -1,0 +1,1 @@
+"""The web console: pages over the features. Thin, like the API, and with no SQL."""

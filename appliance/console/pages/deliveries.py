@@ -1,0 +1,71 @@
+"""The list of deliveries, and one delivery's whole story."""
+
+import asyncio
+from typing import get_args
+
+from aiohttp import web
+
+from appliance.config.settings import Settings
+from appliance.console.server import SCRIPT_HEADER
+from appliance.console.views import Limit, Pages, Scoped, View
+from appliance.inbox.delivery_list import DeliveryQuery, list_deliveries, read_delivery, show_delivery
+from appliance.inbox.inbox import Inbox
+from appliance.model.delivery import Delivery, DeliveryStatus
+from appliance.model.documents import Unreadable
+from appliance.model.scope import Sight
+from appliance.model.units import KIB, MIB
+
+pages = Pages()
+
+# A page answers quickly with what it has found, and its script then asks for the rest.
+GLANCE_SECONDS, SEARCH_SECONDS = 0.025, 0.5
+SHOWN_BYTES, MORE_SHOWN_BYTES = 128 * KIB, MIB
+
+
+class Listing(DeliveryQuery, kw_only=True):
+    limit: Limit = 50
+
+
+class BodyView(Scoped):
+    more: bool = False
+
+
+def patience(request: web.Request) -> float:
+    return SEARCH_SECONDS if request.headers.get(SCRIPT_HEADER) == "more" else GLANCE_SECONDS
+
+
+@pages.get("/deliveries", needs="viewer")
+async def deliveries(
+    request: web.Request, inbox: Inbox, settings: Settings, sight: Sight, query: Listing
+) -> View:
+    page = await list_deliveries(inbox, sight, query, SEARCH_SECONDS if query.q else patience(request))
+    seen = sight.sources(settings.sources)
+    return View(
+        "deliveries",
+        page=page,
+        limit=query.limit,
+        sources=sorted(settings.sources if seen is None else seen),
+        statuses=get_args(DeliveryStatus),
+    )
+
+
+@pages.get("/deliveries/{id}", needs="viewer")
+async def delivery(inbox: Inbox, sight: Sight, id: str, query: BodyView) -> View:
+    detail = await show_delivery(inbox, sight, id)
+    most = MORE_SHOWN_BYTES if query.more else SHOWN_BYTES
+    stored = await read_delivery(inbox, sight, id)
+    document = await asyncio.to_thread(_document, stored)
+    return View(
+        "delivery",
+        delivery=detail,
+        text=document[:most].decode(errors="replace"),
+        shown_bytes=most if len(document) > most else None,
+        is_unwrapped=document is not stored.body,
+    )
+
+
+def _document(delivery: Delivery) -> bytes:
+    try:
+        return delivery.document()
+    except Unreadable:
+        return delivery.body
