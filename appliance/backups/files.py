@@ -39,12 +39,12 @@ def _saving(pieces: Iterable[bytes], file: Path) -> Iterator[bool]:
 
 
 def put_in_place(draft: Path, file: Path) -> None:
-    _sync(draft)
+    sync(draft)
     draft.replace(file)
-    _sync(file.parent)
+    sync(file.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -12,6 +12,7 @@ from appliance.erasure.redacting import BLOT
 from appliance.erasure.workspaces import followed_in
 from appliance.inbox.retention import sweep
 from appliance.model.transaction import Transaction
+from appliance.recovery import expiry
 from appliance.recovery.members import Members, organizations_of
 from appliance.reviews import forgetting as reviews
 from appliance.store.rows import fetch_all
@@ -66,6 +67,7 @@ class Records:
 
     async def forget_workspace(self, name: str, without_it: Settings) -> dict[str, int]:
         await sweep(self.store, "audit_log", "workspace = :name", {"name": name})
+        await self.store.write(expiry.forget_unfollowed, without_it)
         return {
             "activity": await activity.forget_unfollowed(self.store, without_it),
             "alerts": await self.store.write(alerts.forget_workspace, name),

@@ -1,5 +1,6 @@
 import asyncio
 import io
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import pytest
 import zstandard
 
 from appliance.backups import copying
+from appliance.backups.backups import Backups
 from appliance.backups.shelf import backups_in
 from appliance.model.units import DAY, GIB, MINUTE
 from tests.support.instance import push
@@ -142,20 +144,29 @@ async def test_a_copy_is_whole_though_commits_fall_between_its_steps(
     assert len(sent) > 3 and copied == (sent if by_another_process else sent[:-1])
 
 
-async def test_a_cancelled_backup_leaves_no_draft_and_the_store_working(start, monkeypatch):
+async def test_a_backup_can_be_cancelled_at_any_step(start, monkeypatch):
     hookstead = await start()
-    monkeypatch.setattr(copying, "PAGES_PER_STEP", 1)
-    writer, stepped = hookstead.core.store.writer, asyncio.Event()
-    submit_chore = writer.submit_chore
-    monkeypatch.setattr(writer, "submit_chore", lambda run: (stepped.set(), submit_chore(run))[1])
-    await hookstead.post("/schedule/backup/run")
-    await stepped.wait()
+    monkeypatch.setattr(copying, "PAGES_PER_STEP", 16)
+    writer = hookstead.core.store.writer
+    submit_chore, steps = writer.submit_chore, []
 
-    await hookstead.stop()
+    def cancel_at_the_last(run):
+        steps.append(run)
+        if len(steps) == last:
+            taking.cancel()
+        return submit_chore(run)
 
-    assert not list(hookstead.folder.path.rglob(".hookstead-draft*"))
-    await hookstead.start()
-    await hookstead.send()
+    monkeypatch.setattr(writer, "submit_chore", cancel_at_the_last)
+    for last in itertools.count(1):
+        steps.clear()
+        taking = asyncio.create_task(hookstead.core.parts[Backups].take_scheduled())
+        await asyncio.wait([taking])
+        assert not list(hookstead.folder.path.rglob(".hookstead-draft*"))
+        if len(steps) < last:
+            break
+        assert taking.cancelled()
+        await hookstead.send(push(last))
+    assert last > 3 and taking.result().startswith("wrote")
 
 
 async def test_only_an_instance_admin_may_download_one(start):

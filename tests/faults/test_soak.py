@@ -34,15 +34,12 @@ async def test_memory_descriptors_log_and_database_level_off(launch):
         # Dated a month back, so that none lies in the future and activity forgets them too.
         events = ci_events(repositories=30, since=time.time() - 30 * 86400)
         samples, sent = [], 0
-        for number in range(round(MINUTES * 60 / ROUND_SECONDS)):
+        for _ in range(round(MINUTES * 60 / ROUND_SECONDS)):
             batch = islice(events, RATE * ROUND_SECONDS)
             requests = [on_the_wire(github_headers(kind, body), body) for kind, body in batch]
             result = await send_all(process.public, requests, rate=RATE, connections=8)
             assert result.accepted == len(requests), result.statuses
             sent += len(requests)
-            if number % 6 == 0:
-                # By itself it runs only hourly.
-                await api(process, "POST", "/schedule/activity-retention/run")
             await asyncio.gather(
                 *(api(process, "GET", path) for path in ("/status", "/deliveries", "/tasks"))
             )
