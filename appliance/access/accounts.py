@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from appliance.access.caller import GrantedRole
-from appliance.access.directory import Directory, User, issue
+from appliance.access.directory import Directory, User, hash_of, issue
 from appliance.access.passwords import Passwords
 from appliance.model.clock import moment, optional_moment
 from appliance.model.errors import Conflict, UserError
@@ -68,12 +68,13 @@ class Accounts:
     async def set_instance_admin(self, name: str, instance_admin: bool) -> None:
         await self.directory.change(_set, self._enabled(name).name, "instance_admin", instance_admin)
 
-    async def set_password(self, name: str, password: str) -> None:
+    async def set_password(self, name: str, password: str, kept_session: str = "") -> None:
         """Whoever knew the old password is signed out."""
         user = self._enabled(name)
         if user.github_id:
             raise Conflict(f"{user.name} signs in with GitHub, and needs no password")
-        await self.directory.change(_set_password, user.name, await self._passwords.hash(password))
+        password_hash = await self._passwords.hash(password)
+        await self.directory.change(_set_password, user.name, password_hash, kept_session)
 
     async def disable(self, name: str) -> None:
         await self.directory.change(_disable, self.directory.user(name).name)
@@ -84,21 +85,15 @@ class Accounts:
     async def remove(self, name: str) -> None:
         await self.directory.change(_remove, self.directory.user(name).name)
 
+    async def forget_workspace(self, workspace: str) -> None:
+        """So that a later workspace of the same name starts with nobody in it."""
+        await self.directory.change(_forget_workspace, workspace)
+
     def _enabled(self, name: str) -> User:
         user = self.directory.user(name)
         if user.disabled:
             raise Conflict(f"{user.name} is disabled; `hookstead user enable {user.name}` undoes that")
         return user
-
-
-def end_access(txn: Transaction, name: str) -> None:
-    """Take away a person's roles, sign-ins and tokens."""
-    txn.db.execute(
-        """UPDATE users SET instance_admin = false, password_hash = NULL WHERE name = :name;
-        DELETE FROM roles WHERE user = :name;
-        DELETE FROM credentials WHERE user = :name""",
-        {"name": name},
-    )
 
 
 def _add(txn: Transaction, name: str, instance_admin: bool) -> bool:
@@ -117,14 +112,27 @@ def _set_role(txn: Transaction, name: str, workspace: str, role: GrantedRole | N
         txn.db.execute("INSERT INTO roles VALUES (?, ?, ?)", (name, workspace, role))
 
 
-def _set_password(txn: Transaction, name: str, password_hash: str) -> None:
+def _set_password(txn: Transaction, name: str, password_hash: str, kept_session: str) -> None:
     _set(txn, name, "password_hash", password_hash)
-    txn.db.execute("DELETE FROM credentials WHERE user = ? AND kind != 'token'", (name,))
+    sql = "DELETE FROM credentials WHERE user = ? AND kind != 'token' AND hash != ?"
+    txn.db.execute(sql, (name, hash_of(kept_session)))
 
 
 def _disable(txn: Transaction, name: str) -> None:
-    end_access(txn, name)
-    _set(txn, name, "disabled", True)
+    txn.db.execute(
+        """UPDATE users SET disabled = true, instance_admin = false, password_hash = NULL WHERE name = :name;
+        DELETE FROM roles WHERE user = :name;
+        DELETE FROM credentials WHERE user = :name""",
+        {"name": name},
+    )
+
+
+def _forget_workspace(txn: Transaction, workspace: str) -> None:
+    txn.db.execute(
+        """DELETE FROM roles WHERE workspace = :workspace;
+        DELETE FROM credentials WHERE scope ->> 'workspace' = :workspace""",
+        {"workspace": workspace},
+    )
 
 
 def _remove(txn: Transaction, name: str) -> None:

@@ -50,9 +50,8 @@ class AuditLog:
         workspace: str | None = None,
     ) -> None:
         """The deed is done by now, so a store that cannot take its entry is logged and not raised."""
-        row = (actor, address, action, workspace, msgspec.json.encode(details).decode())
         try:
-            await self._store.write_within(WRITE_SECONDS, lambda txn: _append(txn, row))
+            await self._store.write_within(WRITE_SECONDS, lambda txn: append_entry(txn, actor, action, details, address, workspace))
         except StoreUnavailable:
             log.error("an audit entry may not be stored", actor=actor, action=action, details=details)
 
@@ -64,7 +63,10 @@ class AuditLog:
         return Page(found[: query.limit], found[query.limit - 1].id if len(found) > query.limit else None)
 
 
-def _append(txn: Transaction, row: tuple[str | None, ...]) -> None:
+def append_entry(
+    txn: Transaction, actor: str, action: str, details: Mapping[str, object], address: str | None = None, workspace: str | None = None
+) -> None:
+    row = (actor, address, action, workspace, msgspec.json.encode(details).decode())
     txn.db.execute("INSERT INTO audit_log VALUES (NULL, ?, ?, ?, ?, ?, ?)", (txn.now, *row))
     txn.db.execute("DELETE FROM audit_log WHERE id <= ?", (txn.db.last_insert_rowid() - KEPT_ENTRIES,))
 

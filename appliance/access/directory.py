@@ -82,11 +82,14 @@ class Directory:
 
         def write_and_reload(txn: Transaction) -> Result:
             result = write(txn, *args, **kwargs)
-            snapshot = _snapshot(txn.db)
-            txn.after_commit.append(lambda: self._adopt(snapshot))
+            self.reload_after(txn)
             return result
 
         return await self._store.write(write_and_reload)
+
+    def reload_after(self, txn: Transaction) -> None:
+        snapshot = _snapshot(txn.db)
+        txn.after_commit.append(lambda: self._adopt(snapshot))
 
     def user(self, name: str) -> User:
         if found := self.users.get(name.strip().lower()):

@@ -88,7 +88,7 @@ def _check(scope: TokenScope, settings: Settings, by: Caller) -> None:
     by.require("instance")
     if scope.workspace:
         raise UserError("a workspace goes only with a role")
-    pull_routes = [name for name, route in settings.routes.items() if getattr(route, "pull", False)]
+    pull_routes = [name for name, route in settings.routes.items() if route.pull]
     if scope.pull_route and scope.pull_route not in pull_routes:
         raise NotFound(unknown("pull route", scope.pull_route, pull_routes))
 

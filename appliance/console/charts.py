@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from appliance.model.units import DAY, HOUR, MINUTE
 
@@ -12,6 +12,17 @@ class Piece(NamedTuple):
     series: int
     top: float
     height: float
+
+
+def columns(points: Iterable[Any], paths: Sequence[str], missing: int | None) -> list[tuple[datetime, list[Any]]]:
+    """Each point's start, and its figures at some dotted paths."""
+
+    def figure(found: Any, path: str) -> Any:
+        for name in path.split("."):
+            found = found and getattr(found, name)
+        return missing if found is None else found
+
+    return [(point.start, [figure(point, path) for path in paths]) for point in points]
 
 
 def axis_top(values: Iterable[float | None], of_time: bool = False) -> float:

@@ -9,6 +9,7 @@ from aiohttp import web
 from appliance.access.caller import Caller, Need
 from appliance.api.endpoints import Parts
 from appliance.config.current import CurrentSettings
+from appliance.config.edit import is_editable
 from appliance.console.channel import root_of
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.trouble import count_dead
@@ -53,7 +54,7 @@ SETTINGS_TABS = [
     Place("Tokens", "/settings/tokens", "viewer"),
     Place("Account", "/settings/account", "anyone"),
 ]
-_NOT_FILTERS = ("workspace", "limit", "cursor")
+_NOT_FILTERS = ("workspace", "limit", "cursor", "open", "since", "by")
 
 
 async def frame_of(request: web.Request, caller: Caller, parts: Parts) -> dict[str, Any]:
@@ -101,5 +102,7 @@ async def frame_of(request: web.Request, caller: Caller, parts: Parts) -> dict[s
         },
         "settings_tabs": [place for place in SETTINGS_TABS if caller.meets(place.needs)],
         "dead_count": dead,
+        "editable": request.path.startswith(("/settings", "/alerts")) and is_editable(inbox.current.folder),
+        "settings_error": caller.is_instance_admin and inbox.current.error,
         "theme": request.cookies.get("hookstead_theme"),
     }

@@ -92,5 +92,7 @@ def _sentence(message: str) -> Markup:
 
 
 def _pairs(details: Mapping[str, object]) -> str:
-    named = ((key.replace("_", " "), value) for key, value in details.items())
-    return " · ".join(key if value is True else f"{key} {value}" for key, value in named)
+    named = ((key.replace("_", " "), value) for key, value in details.items() if key != "outcome")
+    outcome = str(details.get("outcome", "")).partition(". ")[0].rstrip(".")
+    pairs = [key if value is True else f"{key} {value}" for key, value in named if str(value) not in outcome]
+    return " · ".join(filter(None, [outcome, *pairs]))

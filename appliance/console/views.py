@@ -28,6 +28,8 @@ class Done(Struct):
     outcome: str | None = None
     # Shown on the next page and then forgotten.
     secret: str | None = None
+    # A next step on another site: its label and address.
+    link: tuple[str, str] | None = None
 
 
 class Scoped(Struct, kw_only=True):
@@ -46,6 +48,11 @@ class _Page(Endpoint):
             for field in described.fields
             if field.name in form
         }
+
+
+def listed(text: str | None) -> list[str] | None:
+    """What was typed with commas between. Nothing at all leaves a filter open."""
+    return [item.strip() for item in (text or "").split(",") if item.strip()] or None
 
 
 class Pages(Endpoints):

@@ -94,17 +94,16 @@ async def sign_out(request: web.Request, sessions: Sessions, settings: Settings)
     return response
 
 
+def sign_in_sources(settings: Settings) -> list[str]:
+    return [name for name, one in settings.sources.items() if one.provider == "github" and one.client_id and one.client_secret]
+
+
 def sign_in_form(
     settings: Settings, then: str | None, error: UserError | None = None, name: str = ""
 ) -> View:
-    with_github = [
-        name
-        for name, one in settings.sources.items()
-        if one.provider == "github" and one.client_id and one.client_secret
-    ]
     status = status_of(error) if error else 200
     return View(
-        "sign_in", status, next=then, name=name, problem=error and str(error), github_sources=with_github
+        "sign_in", status, next=then, name=name, problem=error and str(error), github_sources=sign_in_sources(settings)
     )
 
 

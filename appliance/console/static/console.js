@@ -2,7 +2,7 @@
 
 import { enhanceForms } from "./forms.js";
 import { followChanges } from "./live.js";
-import { continueSearch, localize } from "./regions.js";
+import { continueSearch, fetchPage, localize, updateRegions } from "./regions.js";
 
 const YEAR_SECONDS = 365 * 86400;
 
@@ -19,6 +19,11 @@ const CLICKS = {
     button.closest("[data-limit]").dataset.stopped = "true";
     button.hidden = true;
   },
+  "[data-swap]": async (link, event) => {
+    event.preventDefault();
+    history.replaceState(null, "", link.href);
+    updateRegions(await fetchPage(link.href, "refresh"));
+  },
   "#theme": () => {
     const page = document.documentElement;
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -32,10 +37,10 @@ const CLICKS = {
   tr: (row) => getSelection().isCollapsed && row.querySelector(".row-link")?.click(),
 };
 
-function click({ target }) {
+function click(event) {
   for (const [selector, act] of Object.entries(CLICKS)) {
-    const element = target.closest(selector);
-    if (element) return void act(element);
+    const element = event.target.closest(selector);
+    if (element) return void act(element, event);
   }
 }
 

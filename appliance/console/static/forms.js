@@ -79,4 +79,5 @@ export function enhanceForms() {
   });
   showWhatApplies();
   document.querySelectorAll("[data-form]").forEach(keepTrying);
+  document.querySelector("[data-at-once]")?.submit();
 }
