@@ -51,7 +51,9 @@ class AuditLog:
     ) -> None:
         """The deed is done by now, so a store that cannot take its entry is logged and not raised."""
         try:
-            await self._store.write_within(WRITE_SECONDS, lambda txn: append_entry(txn, actor, action, details, address, workspace))
+            await self._store.write_within(
+                WRITE_SECONDS, lambda txn: append_entry(txn, actor, action, details, address, workspace)
+            )
         except StoreUnavailable:
             log.error("an audit entry may not be stored", actor=actor, action=action, details=details)
 
@@ -64,7 +66,12 @@ class AuditLog:
 
 
 def append_entry(
-    txn: Transaction, actor: str, action: str, details: Mapping[str, object], address: str | None = None, workspace: str | None = None
+    txn: Transaction,
+    actor: str,
+    action: str,
+    details: Mapping[str, object],
+    address: str | None = None,
+    workspace: str | None = None,
 ) -> None:
     row = (actor, address, action, workspace, msgspec.json.encode(details).decode())
     txn.db.execute("INSERT INTO audit_log VALUES (NULL, ?, ?, ?, ?, ?, ?)", (txn.now, *row))

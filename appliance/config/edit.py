@@ -84,7 +84,9 @@ def as_written(folder: DataFolder, kind: str, name: str) -> Mapping[str, object]
     return dict(Draft(folder, document).table(kind, name).unwrap())
 
 
-def edit_settings(folder: DataFolder, change: Callable[[Draft], object], only_rehearse: bool = False) -> Settings:
+def edit_settings(
+    folder: DataFolder, change: Callable[[Draft], object], only_rehearse: bool = False
+) -> Settings:
     """Apply a change if the result is valid; otherwise leave everything as it was."""
     file = folder.settings_file
     directory = os.open(file.parent, os.O_RDONLY)

@@ -14,7 +14,9 @@ class Piece(NamedTuple):
     height: float
 
 
-def columns(points: Iterable[Any], paths: Sequence[str], missing: int | None) -> list[tuple[datetime, list[Any]]]:
+def columns(
+    points: Iterable[Any], paths: Sequence[str], missing: int | None
+) -> list[tuple[datetime, list[Any]]]:
     """Each point's start, and its figures at some dotted paths."""
 
     def figure(found: Any, path: str) -> Any:

@@ -40,7 +40,10 @@ ICONS = {
 
 _LOOKS = {
     ("good", "check"): "completed done success sent posted approved ok recovered delivered active",
-    ("bad", "cross"): "failed dead failure timed_out startup_failure hopeless changes_requested refused exhausted expired",
+    (
+        "bad",
+        "cross",
+    ): "failed dead failure timed_out startup_failure hopeless changes_requested refused exhausted expired",
     ("busy", "clock"): "queued waiting pending requested",
     ("busy", "running"): "processing leased in_progress running syncing",
     ("busy", "warning"): "overloaded unreachable action_required suspended",

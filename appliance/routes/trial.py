@@ -26,7 +26,9 @@ class Trial(NamedTuple):
 
 async def try_filter(inbox: Inbox, sight: Sight, scope: Scope, condition: Condition | None) -> Trial:
     source = scope.sources[0] if scope.sources and len(scope.sources) == 1 else None
-    recent = (await list_deliveries(inbox, sight, DeliveryQuery(limit=LOOKED_AT, source=source), SECONDS)).items
+    recent = (
+        await list_deliveries(inbox, sight, DeliveryQuery(limit=LOOKED_AT, source=source), SECONDS)
+    ).items
     judged = [(one, scope.mismatch(one.source, one.event, one.resource)) for one in recent]
     within = [one for one, reason in judged if reason is None]
     verdicts: list[tuple[DeliverySummary, str | None]] = []

@@ -58,4 +58,6 @@ async def pull_requests(store: Store, sight: Sight, query: PullRequests) -> View
 
 @pages.get("/insights", needs="guest")
 async def insights_page(inbox: Inbox, sight: Sight, query: Period) -> View:
-    return View("insights", found=await insights(inbox.store, sight, query, inbox.clock.now()), since=query.since)
+    return View(
+        "insights", found=await insights(inbox.store, sight, query, inbox.clock.now()), since=query.since
+    )

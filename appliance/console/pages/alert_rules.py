@@ -69,7 +69,9 @@ async def add_alert_rule(current: CurrentSettings, caller: Caller, sight: Sight,
 
 
 @pages.post("/settings/alerts/{name}", needs="member")
-async def edit_alert_rule(current: CurrentSettings, caller: Caller, sight: Sight, name: str, body: RuleForm) -> Done:
+async def edit_alert_rule(
+    current: CurrentSettings, caller: Caller, sight: Sight, name: str, body: RuleForm
+) -> Done:
     _require_seen(current.settings, sight, name)
     await current.edit(lambda draft: _apply(draft, name, caller, body))
     return Done("/settings/alerts", f"Saved alert rule {name}.")
@@ -106,7 +108,11 @@ def _check_url(url: str, caller: Caller) -> None:
 
 def _seen(settings: Settings, sight: Sight) -> dict[str, Alert]:
     # A rule with no workspace hears of them all, so it belongs to the instance.
-    return {name: one for name, one in settings.alerts.items() if sight.has_workspace(one.workspace or NO_WORKSPACE)}
+    return {
+        name: one
+        for name, one in settings.alerts.items()
+        if sight.has_workspace(one.workspace or NO_WORKSPACE)
+    }
 
 
 def _require_seen(settings: Settings, sight: Sight, name: str) -> None:

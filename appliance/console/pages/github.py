@@ -51,12 +51,17 @@ class NewApp(Struct):
 
 
 @pages.get(SIGNED_IN_PATH + "/{source}", needs="public")
-async def leave_to_sign_in(request: web.Request, settings: Settings, source: str, query: Next) -> web.Response:
+async def leave_to_sign_in(
+    request: web.Request, settings: Settings, source: str, query: Next
+) -> web.Response:
     require_privacy(request, settings.server)
     app, verifier = _app(settings, source), secrets.token_urlsafe(32)
     back = base_url(request, settings.server) + SIGNED_IN_PATH
     response = redirect(
-        request, handover.authorize_url(app.api_url, app.client_id or "", back, hash_of(f"state {verifier}"), verifier)
+        request,
+        handover.authorize_url(
+            app.api_url, app.client_id or "", back, hash_of(f"state {verifier}"), verifier
+        ),
     )
     trip = urlencode({"source": source, "verifier": verifier, "next": (query.next or "")[:1000]})
     set_cookie(response, request, settings.server, "github", trip.encode().hex(), TRIP_SECONDS)
@@ -64,17 +69,23 @@ async def leave_to_sign_in(request: web.Request, settings: Settings, source: str
 
 
 @pages.get(SIGNED_IN_PATH, needs="public")
-async def return_signed_in(request: web.Request, parts: Parts, settings: Settings, query: Returned) -> View | web.Response:
+async def return_signed_in(
+    request: web.Request, parts: Parts, settings: Settings, query: Returned
+) -> View | web.Response:
     require_privacy(request, settings.server)
     try:
-        trip = dict(parse_qsl(bytes.fromhex(request.cookies.get(cookie_name(request, "github"), "")).decode()))
+        trip = dict(
+            parse_qsl(bytes.fromhex(request.cookies.get(cookie_name(request, "github"), "")).decode())
+        )
     except ValueError:
         trip = {}
     try:
         if "verifier" not in trip or query.state != hash_of(f"state {trip['verifier']}"):
             raise Forbidden("this sign-in was not started in this browser, or took too long; try again")
         if not query.code:
-            raise Forbidden(f"GitHub says: {one_line(query.error_description or 'the sign-in was cancelled')}")
+            raise Forbidden(
+                f"GitHub says: {one_line(query.error_description or 'the sign-in was cancelled')}"
+            )
         app = _app(settings, trip.get("source", ""))
         assert app.client_id and app.client_secret
         grant = handover.Grant(
@@ -94,7 +105,9 @@ async def return_signed_in(request: web.Request, parts: Parts, settings: Setting
 
 
 @pages.post(APP_MADE_PATH, needs="instance")
-async def start_github_app(request: web.Request, current: CurrentSettings, caller: Caller, body: NewApp) -> View:
+async def start_github_app(
+    request: web.Request, current: CurrentSettings, caller: Caller, body: NewApp
+) -> View:
     server, name, api_url = current.settings.server, body.name.strip(), body.api_url.strip()
     if server.public_url is None:
         raise Conflict("first set the public URL, so that GitHub knows where to send webhooks")
@@ -103,7 +116,12 @@ async def start_github_app(request: web.Request, current: CurrentSettings, calle
     except ValueError as error:
         raise UserError(f"API URL: {error}") from None
     # GitHub gives the App's keys only once, so whatever would refuse them must be found now.
-    await asyncio.to_thread(edit.edit_settings, current.folder, lambda draft: _make_room(draft, name, api_url, "any"), only_rehearse=True)
+    await asyncio.to_thread(
+        edit.edit_settings,
+        current.folder,
+        lambda draft: _make_room(draft, name, api_url, "any"),
+        only_rehearse=True,
+    )
     console = base_url(request, server)
     state = f"{name} {api_url}"
     return View(
@@ -136,7 +154,9 @@ async def finish_github_app(request: web.Request, parts: Parts, caller: Caller, 
     address = client_address(request, settings.server.trusted_proxies)
     await parts[AuditLog].record(caller.name, "add github app", {"source": name, "app_id": app.id}, address)
     outcome = f"Made the GitHub App {one_line(app.name)}. Now install it where your repositories are."
-    return Done(f"/settings/sources/{name}", outcome, link=("Install the App", f"{app.html_url}/installations/new"))
+    return Done(
+        f"/settings/sources/{name}", outcome, link=("Install the App", f"{app.html_url}/installations/new")
+    )
 
 
 def _make_room(draft: edit.Draft, name: str, api_url: str, secret: str) -> None:

@@ -28,7 +28,9 @@ class Entries(AuditQuery, kw_only=True):
 
 @pages.get("/alerts", needs="viewer")
 async def alerts(store: Store, sight: Sight, query: SentAlerts) -> View:
-    return View("alerts", page=await list_alerts(store, sight, query), kinds=get_args(Kind), states=get_args(State))
+    return View(
+        "alerts", page=await list_alerts(store, sight, query), kinds=get_args(Kind), states=get_args(State)
+    )
 
 
 @pages.post("/alerts/test", needs="member")

@@ -58,7 +58,9 @@ async def people(accounts: Accounts, settings: Settings, sight: Sight, query: Pa
 
 
 @pages.post(_PEOPLE, needs="instance")
-async def add_user(request: web.Request, accounts: Accounts, settings: Settings, sight: Sight, body: Access) -> Done:
+async def add_user(
+    request: web.Request, accounts: Accounts, settings: Settings, sight: Sight, body: Access
+) -> Done:
     role = None if body.role == "instance" else body.role
     wanted = api.NewUser(name=body.name, role=role, instance_admin=body.role == "instance")
     user = await api.add_user(accounts, settings, sight, wanted)
@@ -70,7 +72,9 @@ async def set_role(accounts: Accounts, settings: Settings, sight: Sight, body: A
     if body.role == "instance":
         raise UserError("an instance admin is not a role in a workspace")
     user = await api.set_role(accounts, settings, sight, body.name, api.Grant(role=body.role))
-    return Done(_PEOPLE, f"Made {user.name} {body.role}." if body.role else f"Took the role of {user.name} away.")
+    return Done(
+        _PEOPLE, f"Made {user.name} {body.role}." if body.role else f"Took the role of {user.name} away."
+    )
 
 
 @pages.post(_PEOPLE + "/{name}/link", needs="instance")
@@ -80,7 +84,9 @@ async def make_sign_in_link(request: web.Request, accounts: Accounts, settings: 
 
 
 @pages.post(_PEOPLE + "/{name}/instance-admin", needs="instance")
-async def set_instance_admin(accounts: Accounts, caller: Caller, sight: Sight, name: str, body: api.InstanceAdmin) -> Done:
+async def set_instance_admin(
+    accounts: Accounts, caller: Caller, sight: Sight, name: str, body: api.InstanceAdmin
+) -> Done:
     user = await api.set_instance_admin(accounts, caller, sight, name, body)
     return Done(_PEOPLE, f"{user.name} is {'now' if user.instance_admin else 'no longer'} an instance admin.")
 
@@ -141,7 +147,12 @@ async def account(directory: Directory, caller: Caller) -> View:
 
 @pages.post("/settings/account/password", needs="anyone")
 async def set_password(
-    request: web.Request, accounts: Accounts, sessions: Sessions, settings: Settings, caller: Caller, body: PasswordForm
+    request: web.Request,
+    accounts: Accounts,
+    sessions: Sessions,
+    settings: Settings,
+    caller: Caller,
+    body: PasswordForm,
 ) -> Done:
     require_privacy(request, settings.server)
     if not caller.csrf_token:

@@ -81,7 +81,9 @@ async def trial(request: web.Request, inbox: Inbox, sight: Sight, query: Filter)
         condition = Condition.parse(query.when.strip()) if query.when.strip() else None
     except ValueError as error:
         return View("settings/trial", problem=str(error))
-    events, resources = (tuple(globs) if (globs := listed(text)) else None for text in (query.events, query.resources))
+    events, resources = (
+        tuple(globs) if (globs := listed(text)) else None for text in (query.events, query.resources)
+    )
     scope = Scope(tuple(request.query.getall("sources", ())), events, resources)
     if not scope.sources:
         return View("settings/trial", problem="tick at least one source")
@@ -103,7 +105,9 @@ async def add_route(current: CurrentSettings, body: RouteForm) -> Done:
 
 
 @pages.post("/settings/routes/{name}", needs="admin")
-async def edit_route(current: CurrentSettings, caller: Caller, sight: Sight, name: str, body: RouteForm) -> Done:
+async def edit_route(
+    current: CurrentSettings, caller: Caller, sight: Sight, name: str, body: RouteForm
+) -> Done:
     _route(current.settings, sight, name)
     if body.destination or body.url:
         caller.require("instance")
@@ -121,7 +125,9 @@ async def edit_route(current: CurrentSettings, caller: Caller, sight: Sight, nam
 @pages.post("/settings/routes/{name}/remove", needs="instance")
 async def remove_route(current: CurrentSettings, name: str) -> Done:
     await current.edit(lambda draft: draft.remove_table("routes", name))
-    return Done("/settings/routes", f"Removed route {name}. Any of its tasks that wait stay until you drop them.")
+    return Done(
+        "/settings/routes", f"Removed route {name}. Any of its tasks that wait stay until you drop them."
+    )
 
 
 def _set_filter(table: dict[str, object], form: RouteForm) -> None:
@@ -149,12 +155,16 @@ def _set_destination(table: dict[str, object], form: RouteForm) -> None:
     if table.keys() & {"command", "nats"}:
         raise Forbidden("this route's destination can be changed only in the settings file")
     if table.keys() & {"headers", "secret"}:
-        raise Forbidden("that would send this route's secrets to a new address; change it in the settings file")
+        raise Forbidden(
+            "that would send this route's secrets to a new address; change it in the settings file"
+        )
     edit.update(table, wanted)
 
 
 def _seen(settings: Settings, sight: Sight) -> dict[str, Route]:
-    return {name: one for name, one in settings.routes.items() if sight.has_workspace(settings.workspace_of(one))}
+    return {
+        name: one for name, one in settings.routes.items() if sight.has_workspace(settings.workspace_of(one))
+    }
 
 
 def _route(settings: Settings, sight: Sight, name: str) -> Route:

@@ -95,7 +95,11 @@ async def sign_out(request: web.Request, sessions: Sessions, settings: Settings)
 
 
 def sign_in_sources(settings: Settings) -> list[str]:
-    return [name for name, one in settings.sources.items() if one.provider == "github" and one.client_id and one.client_secret]
+    return [
+        name
+        for name, one in settings.sources.items()
+        if one.provider == "github" and one.client_id and one.client_secret
+    ]
 
 
 def sign_in_form(
@@ -103,7 +107,12 @@ def sign_in_form(
 ) -> View:
     status = status_of(error) if error else 200
     return View(
-        "sign_in", status, next=then, name=name, problem=error and str(error), github_sources=sign_in_sources(settings)
+        "sign_in",
+        status,
+        next=then,
+        name=name,
+        problem=error and str(error),
+        github_sources=sign_in_sources(settings),
     )
 
 

@@ -58,7 +58,9 @@ async def add_source(current: CurrentSettings, body: NewSource) -> Done:
     name = body.name.strip() or body.provider
     options = {key: text for key in ProviderOptions.__struct_fields__ if (text := getattr(body, key)).strip()}
     await current.edit(lambda draft: edit.add_source(draft, name, body.provider, secret, **options))
-    return _with_secret(current.settings, name, f"Added source {name}.", None if body.secret.strip() else secret)
+    return _with_secret(
+        current.settings, name, f"Added source {name}.", None if body.secret.strip() else secret
+    )
 
 
 @pages.get("/settings/sources/{name}", needs="instance")
@@ -114,17 +116,23 @@ async def set_api_access(current: CurrentSettings, name: str, body: ApiAccess) -
 async def remove_source(current: CurrentSettings, name: str) -> Done:
     settings = current.settings
     users = [f"route {one}" for one, route in settings.routes.items() if name in route.sources]
-    users += [f"workspace {one}" for one, space in settings.workspaces.items() if name in (space.sources or ())]
+    users += [
+        f"workspace {one}" for one, space in settings.workspaces.items() if name in (space.sources or ())
+    ]
     if users:
         raise Conflict(f"first take source {name} out of {', '.join(users)}")
     await current.edit(lambda draft: draft.remove_table("sources", name))
-    return Done("/settings/sources", f"Removed source {name}. Its stored deliveries stay until retention ends.")
+    return Done(
+        "/settings/sources", f"Removed source {name}. Its stored deliveries stay until retention ends."
+    )
 
 
 @pages.post("/settings/public-url", needs="instance")
 async def set_public_url(current: CurrentSettings, body: PublicUrl) -> Done:
     values = {"public_url": body.public_url.strip() or None}
-    await current.edit(lambda draft: edit.update(draft.document.setdefault("server", tomlkit.table()), values))
+    await current.edit(
+        lambda draft: edit.update(draft.document.setdefault("server", tomlkit.table()), values)
+    )
     return Done("/settings/sources", "Saved the public URL.")
 
 
