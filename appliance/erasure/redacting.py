@@ -34,8 +34,16 @@ async def redact(store: Store, names: Sequence[str]) -> int:
         changed = _in_prose_of(value, in_text)
         return text if changed == value else msgspec.json.encode(changed).decode()
 
+    await store.write(_forget_branches, names)
     places = [(*place, in_text) for place in _TEXT] + [(*place, in_json) for place in _JSON]
     return sum([await _redact_column(store, names, *place) for place in places])
+
+
+def _forget_branches(txn: Transaction, names: Sequence[str]) -> None:
+    """A branch is often named after its maker. These tables only note its last push or failure."""
+    for table, column, prefix in (("newest_pushes", "ref", "refs/heads/"), ("ci_failures", "branch", "")):
+        theirs = Where().globs(column, [f"{prefix}{name}{joint}*" for name in names for joint in "/-"])
+        txn.db.execute(f"DELETE FROM {table} WHERE {theirs}", theirs.values)
 
 
 def _in_prose_of(value: object, change: Callable[[str], str]) -> object:

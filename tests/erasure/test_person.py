@@ -26,7 +26,9 @@ SUBJECT = {"source": "github", "user_id": "770077"}
 
 
 def commit_by(**author):
-    return "push", push(commits=[{"id": "abc", "author": {"name": "Someone", **author}}])
+    commits = [{"id": "abc", "author": {"name": "Someone", **author}}]
+    ref = f"refs/heads/{author['username']}/fix"
+    return "push", {"ref": ref, "commits": commits, "repository": SITE | {"pushed_at": int(START)}}
 
 
 def comment(text):
@@ -39,7 +41,7 @@ HIS_EVENTS = [
     commit_by(username="zed-quux", email=EMAIL),
     comment("thanks, @zed-quux."),
     review(1, "approved", 5, user=ZED),
-    run(1, "failure", name="Nightly", actor=ZED, display_title="his own words"),
+    run(1, "failure", head_branch="zed-quux/fix", actor=ZED, display_title="his own words"),
     pull(2, "open", user=ZED, title="his own words"),
     issue(3, "open", title="ask @Zed-Quux", assignees=[ZED]),
 ]

@@ -1,8 +1,10 @@
+import base64
 import os
 import shutil
 
 import pytest
 
+from appliance.alerts.watch import Watch
 from appliance.inbox.relief import Relief
 from appliance.model.task import NewTask, Queue
 from appliance.model.units import DAY, GIB, HOUR, MIB
@@ -22,6 +24,10 @@ async def hookstead(start, destination):
         url = "{destination.url}"
         max_attempts = 1
     """)
+
+
+def incompressible(size):
+    return b'{"noise":"%s"}' % base64.b64encode(os.urandom(size))
 
 
 async def one_of_each(hookstead):
@@ -97,7 +103,7 @@ async def test_a_task_with_no_delivery_goes_once_it_has_ended(hookstead):
 
 async def test_the_file_shrinks_after_a_flood_has_gone(hookstead):
     for _ in range(4):
-        await hookstead.send(os.urandom(8 * MIB), event="star")
+        await hookstead.send(incompressible(8 * MIB), event="star")
     await after(hookstead, 4 * DAY)
     [(pages,)] = await hookstead.sql("PRAGMA page_count")
     assert pages * 4096 < 18 * MIB
@@ -126,7 +132,7 @@ async def test_low_disk_removes_only_finished_deliveries_and_says_so(hookstead, 
 
 async def test_low_disk_takes_the_oldest_and_no_more_than_it_needs(hookstead, monkeypatch):
     await hookstead.reconfigure('[retention]\nreserve = "8MiB"')
-    ids = {name: await hookstead.send(os.urandom(8 * MIB), event="star") for name in ("old", "new")}
+    ids = {name: await hookstead.send(incompressible(8 * MIB), event="star") for name in ("old", "new")}
     await hookstead.idle()
     leave_free(monkeypatch, 15 * MIB)
     await hookstead.core.parts[Relief].look()
@@ -143,3 +149,14 @@ async def test_health_returns_with_the_room_though_no_delivery_comes(hookstead, 
     leave_free(monkeypatch, GIB)
     await hookstead.core.parts[Relief].look()
     assert await health() == 200
+
+
+async def test_low_disk_is_told_to_system_alerts(start, destination, monkeypatch):
+    hookstead = await start(
+        f'[alerts.ops]\non = ["system"]\nnotify = ["json://127.0.0.1:{destination.port}/"]'
+    )
+    leave_free(monkeypatch, 200 * MIB)
+    await hookstead.core.parts[Relief].look()
+    await hookstead.core.parts[Watch].look()
+    [told] = await destination.until(1)
+    assert "The disk is running low" in told.json["title"]
