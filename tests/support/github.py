@@ -152,6 +152,11 @@ class GitHubStandIn(StandIn):
             raise Refuse(403, "API rate limit exceeded", headers)
         return headers
 
+    def secondary_limit(self, seconds):
+        return answer(
+            {"message": "You have exceeded a secondary rate limit"}, 403, {"Retry-After": str(seconds)}
+        )
+
     def routes(self):
         return [
             ("GET", "/app", lambda request: {"id": APP_ID, "slug": "hookstead"}),
