@@ -128,7 +128,10 @@ async def remove_user(accounts: Accounts, caller: Caller, sight: Sight, name: st
 @endpoints.post("/sign-in-links", needs="instance")
 async def make_sign_in_link(accounts: Accounts, settings: Settings, body: LinkFor) -> SignInLink:
     """Make a link that signs a user in once. With no name it is for `admin`, who is added if need be."""
-    return SignInLink(await accounts.sign_in_link(body.name), settings.server.admin_url, LINK_SECONDS)
+    server = settings.server
+    return SignInLink(
+        await accounts.sign_in_link(body.name), server.admin_url and server.console_url(), LINK_SECONDS
+    )
 
 
 @endpoints.get("/audit", needs="admin")

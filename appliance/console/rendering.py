@@ -28,7 +28,6 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         finalize=_as_text,
         trim_blocks=True,
-        lstrip_blocks=True,
         auto_reload=False,
     )
     environment.globals |= {

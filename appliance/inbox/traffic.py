@@ -55,7 +55,8 @@ class Traffic:
     async def tally(self, sight: Sight) -> Tally:
         """Up to date, unless that takes more than a moment: then the counting goes on for the next look."""
         key = None if sight.workspaces is None else frozenset(sight.workspaces.values())
-        tally = self._tallies[key] = self._tallies.pop(key, None) or Tally()
+        tally = self._tallies.setdefault(key, Tally())
+        self._tallies.move_to_end(key)
         if len(self._tallies) > MOST_SIGHTS and (unused := self._tallies.popitem(last=False)[1].counting):
             unused.cancel()
         if tally.counting is None or tally.counting.done():
