@@ -11,19 +11,12 @@ from appliance.store.filters import Where
 
 
 async def take_event(inbox: Inbox, delivery: Delivery, event: RepositoryEvent) -> Outcome:
-    source, settings = delivery.source, inbox.current.settings
+    if delivery.event == "push" and not event.moves_default_branch():
+        return Outcome("ignored", "only the default branch is indexed")
+    source, settings, named = delivery.source, inbox.current.settings, event.subjects()
     installation_id = event.installation.id if event.installation else None
-    named = event.repositories_removed if delivery.event.endswith(".removed") else event.repositories_added
-    named = [*named, *(event.repositories or ())]
-    if repository := event.repository:
-        named.append(repository)
-        if delivery.event == "push" and (
-            event.deleted or event.ref != f"refs/heads/{repository.default_branch}"
-        ):
-            return Outcome("ignored", "only the default branch is indexed")
-    known = {
-        one.key: one for one in await inbox.store.read(wanted, of_keys(source, (one.id for one in named)))
-    }
+    rows = await inbox.store.read(wanted, of_keys(source, (one.id for one in named)))
+    known = {row.key: row for row in rows}
     is_removal = delivery.event.endswith((".deleted", ".removed"))
     is_of_installation = delivery.event.startswith("installation")
 

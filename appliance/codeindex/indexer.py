@@ -73,7 +73,7 @@ class Indexer:
         )
         token = None
         if api and url.origin() == site.origin():
-            token = await api.git_token(repository.resource)
+            token = await api.git_token(repository.resource, repository.installation_id)
         free = (await asyncio.to_thread(shutil.disk_usage, self._file.parent)).free
         return Order(
             index_file=str(self._file),

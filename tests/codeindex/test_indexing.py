@@ -248,6 +248,13 @@ async def test_a_repository_past_the_limit_is_refused(indexed, hub, monkeypatch)
     assert dead["reason"] == "its files take more than 1 KiB, the limit"
 
 
+async def test_the_disks_reserve_is_left_to_the_receiver(start, hub, no_child):
+    hub.add_repository("acme/site", FILES)
+    instance = await swept(await start(f'{hub.source()}{INDEX}[retention]\nreserve = "999999GiB"'))
+    assert (await last_reason(instance)).endswith("the disk has no room to spare for the index")
+    assert hub.packs == []
+
+
 async def test_with_both_features_off_nothing_is_queued_or_made(start, hub):
     site = hub.add_repository("acme/site", FILES)
     instance = await start(hub.source())

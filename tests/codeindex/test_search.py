@@ -62,6 +62,14 @@ async def test_only_changed_chunks_are_embedded_again(embedded, hub, model):
     assert (await instance.items("/code/search", q="old"))[0]["start_line"] == 11
 
 
+async def test_slow_vectors_are_made_in_turns(embedded, hub, model, clock):
+    instance, site = embedded
+    model.interfere = lambda request: clock.advance(61)
+    await send(instance, hub.commit(site, {f"{number}.py": "text" for number in range(40)}))
+    reasons = [task["reason"] for task in (await instance.items("/tasks", route="index"))[:3]]
+    assert [reason.rpartition(", ")[2] for reason in reasons] == [f"{n} vectors made" for n in (0, 8, 32)]
+
+
 async def test_another_model_makes_all_vectors_again(embedded, hub, model):
     instance, _ = embedded
     model.embedded.clear()

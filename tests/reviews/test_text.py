@@ -1,15 +1,18 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from appliance.providers.github.pulls import ChangedFile
+from appliance.providers.github.pulls import COMMENT_EVENT, PULL_EVENT, ChangedFile
+from appliance.providers.github.repositories import REPOSITORY_EVENT
 from appliance.reviews import markdown
 from appliance.reviews.diff import hunks_of
 from appliance.reviews.packing import hunk_tokens, plan
 from appliance.reviews.views import Finding, LeftOut, Result
 from tests.support.code_host import changed_file, commentable_lines
+from tests.support.payloads import public_payloads
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [
@@ -79,3 +82,18 @@ def test_each_change_is_packed_within_the_budget_or_its_file_is_named(edits, roo
         wanted = changes(hunks_of(file.filename, file.patch), file.filename)
         packed = changes([hunk for batch in batches for hunk in batch], file.filename)
         assert (bool(wanted) and packed == wanted) != (file.filename in [one.path for one in left_out])
+
+
+@pytest.mark.parametrize(
+    ("kinds", "decoder"),
+    [
+        (["pull_request"], PULL_EVENT),
+        (["issue_comment"], COMMENT_EVENT),
+        (["push", "repository", "installation", "installation_repositories"], REPOSITORY_EVENT),
+    ],
+)
+def test_githubs_own_examples_are_read(kinds, decoder):
+    files = [file for file in public_payloads("github") if file.parent.name in kinds]
+    events = [decoder.decode(file.read_bytes()) for file in files]
+    assert events
+    assert all(event.repository or event.installation for event in events)

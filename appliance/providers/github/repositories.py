@@ -35,6 +35,7 @@ class Installation(Struct):
 class RepositoryEvent(Struct):
     """A `push`, `repository`, `installation` or `installation_repositories` event."""
 
+    action: str | None = None
     ref: str | None = None
     deleted: bool = False
     repository: Repository | None = None
@@ -42,6 +43,16 @@ class RepositoryEvent(Struct):
     repositories: list[Repository] | None = None
     repositories_added: list[Repository] = []
     repositories_removed: list[Repository] = []
+
+    def subjects(self) -> list[Repository]:
+        if self.repository:
+            return [self.repository]
+        changed = self.repositories_removed if self.action == "removed" else self.repositories_added
+        return self.repositories or changed
+
+    def moves_default_branch(self) -> bool:
+        default = self.repository and f"refs/heads/{self.repository.default_branch}"
+        return self.ref == default and not self.deleted
 
 
 REPOSITORY_EVENT = msgspec.json.Decoder(RepositoryEvent)
