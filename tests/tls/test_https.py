@@ -20,7 +20,8 @@ def write(tmp_path, clock):
 
 async def problems(hookstead):
     await hookstead.post("/schedule/certificate/run", wait=True)
-    return " ".join(notice["message"] for notice in (await hookstead.get("/status"))["notices"])
+    notices = (await hookstead.get("/status"))["notices"]
+    return " ".join(notice["message"] for notice in notices if notice["level"] == "problem")
 
 
 async def secure_status(hookstead, method, path, **options):
