@@ -108,6 +108,7 @@ class Scheduler:
             self._metrics.job_last_success.labels(status.name).set(self._clock.now())
             log.debug("a job ran", job=status.name, summary=status.summary)
         except Exception as error:
+            raise_if_cancelled()
             expected = isinstance(error, UserError)
             status.summary, status.error = None, str(error) if expected else repr(error)
             self._metrics.job_failures.labels(status.name).inc()
@@ -118,6 +119,12 @@ class Scheduler:
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_result(None)
+
+
+def raise_if_cancelled() -> None:
+    """An error in a clean-up hides the cancellation, and a loop that went on would hang the shutdown."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _last_runs(db: apsw.Connection) -> list[JobStatus]:

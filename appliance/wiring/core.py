@@ -17,7 +17,7 @@ from appliance.inbox.refusals import Refusals
 from appliance.metrics import Metrics
 from appliance.model.clock import Clock
 from appliance.receiver.receiver import Receiver, health
-from appliance.scheduler import Scheduler
+from appliance.scheduler import Scheduler, raise_if_cancelled
 from appliance.store.store import Store
 from appliance.workers.workers import Workers
 
@@ -69,5 +69,6 @@ class Core:
             try:
                 return await work()
             except Exception:
+                raise_if_cancelled()
                 log.exception("background work failed, and will start again")
                 await self.clock.sleep(RESTART_SECONDS)

@@ -22,12 +22,12 @@ async def measure(starting, requests, works=False, **load):
     """Send for a few seconds. With `works`, time runs until the backlog is empty."""
     os.sync()
     async with starting as contender:
-        await _send(contender, requests[:WARM_UP], works)
-        result, ended = await _send(contender, requests[WARM_UP:], works, **load)
+        await send_for_a_while(contender, requests[:WARM_UP], works)
+        result, ended = await send_for_a_while(contender, requests[WARM_UP:], works, **load)
     return Measured(result.accepted / (ended - result.began), percentile(result.seconds, 0.99) * 1000)
 
 
-async def _send(contender, requests, works, **load):
+async def send_for_a_while(contender, requests, works, **load):
     stored_before, finished_before = await contender.counts() if contender.counts else (0, 0)
     deadline = time.perf_counter() + SECONDS
     result = await send_all(contender.url, requests, until=lambda: time.perf_counter() > deadline, **load)
