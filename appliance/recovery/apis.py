@@ -10,13 +10,9 @@ from appliance.model.errors import UserError
 from appliance.providers.client import ApiClient, fixed
 from appliance.providers.github.api import GitHubApi
 
-# The hosted service, and the path that its API has on any host.
-_HOMES = {
-    "gitlab": ("https://gitlab.com", "/api/v4"),
-    "outline": ("https://app.getoutline.com", "/api"),
-    "slack": ("https://slack.com/api", ""),
-    "stripe": ("https://api.stripe.com", "/v1"),
-}
+_DEFAULT_URLS = {"slack": "https://slack.com/api", "stripe": "https://api.stripe.com"}
+# An api_url may have this path or leave it out.
+_PATHS = {"gitlab": "/api/v4", "outline": "/api", "stripe": "/v1"}
 
 
 class Apis:
@@ -53,8 +49,8 @@ class Apis:
         if source.provider == "github":
             app = (source.app_id, source.private_key.value) if source.app_id and source.private_key else None
             return GitHubApi(self.session, self._clock, source.api_url, token, app)
-        home, path = _HOMES[source.provider]
-        url = (source.api_url or home).rstrip("/").removesuffix(path) + path
+        path = _PATHS.get(source.provider, "")
+        url = (source.api_url or _DEFAULT_URLS[source.provider]).rstrip("/").removesuffix(path) + path
         headers = {"Authorization": f"Bearer {token}"}
         if source.provider == "gitlab":
             headers = {"PRIVATE-TOKEN": str(token)}

@@ -1,6 +1,7 @@
 """Reading one hook's delivery log, and recording what it has that we lack."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from contextlib import aclosing
 
 from appliance.model.clock import Clock
@@ -9,7 +10,7 @@ from appliance.providers.client import unless_gone
 from appliance.providers.hook_log import HookLog, LogEntry
 from appliance.recovery import missed
 from appliance.recovery.hooks import Hook, record_check
-from appliance.recovery.pushes import PUSH_EVENTS, Push, note_pushes
+from appliance.recovery.pushes import PUSH_EVENTS, Push, correct_times, note_pushes
 from appliance.recovery.restores import lost_since
 from appliance.store.store import Store
 
@@ -29,7 +30,8 @@ class LogCheck:
         self._redeliveries: Counter[str] = Counter()
         # Of events that we lack, since the failure that such a success makes good comes later in the log.
         self._successes: set[str] = set()
-        self._good_pushes: dict[str | None, list[LogEntry]] = defaultdict(list)
+        self._other_pushes: dict[str | None, list[LogEntry]] = defaultdict(list)
+        self._has_missed_push = False
         self._newest_redeliveries: list[bool] = []
 
     @property
@@ -61,38 +63,47 @@ class LogCheck:
             self._place_in_time(entry, held.get(entry.provider_id))
             if entry.is_redelivery and len(self._newest_redeliveries) < WATCHED_REDELIVERIES:
                 self._newest_redeliveries.append(entry.succeeded)
-            if entry.succeeded and entry.event in PUSH_EVENTS and not (entry.is_redelivery or first_attempt):
-                self._good_pushes[entry.resource_key].append(entry)
             if entry.provider_id in held or entry.provider_id in self._successes:
                 continue
             if entry.succeeded and not self._was_lost(entry):
                 self._successes.add(entry.provider_id)
                 delivered.append(entry.provider_id)
-                continue
-            lacking.append(entry)
-            if entry.is_redelivery:
-                self._redeliveries[entry.provider_id] += 1
-            if entry.event in PUSH_EVENTS and not first_attempt:
-                await self._note_newer_pushes(entry)
+            else:
+                lacking.append(entry)
+                if entry.is_redelivery:
+                    self._redeliveries[entry.provider_id] += 1
+        await self._place_pushes(page, {one.provider_id for one in lacking}, recorded)
         if lacking or delivered:
             await self._store.write(missed.record_missed, self._hook, lacking, self._redeliveries, delivered)
 
     def _place_in_time(self, entry: LogEntry, arrived_at: float | None) -> None:
-        """A row without a time is a little older than the one before it, or as old as our copy."""
-        if entry.at is None:
-            is_first_try = entry.succeeded and not entry.is_redelivery
-            entry.at = (arrived_at if is_first_try else None) or self._reached - 0.001
+        """A row with no time is as old as our copy. Failing that, and within a second, the order decides."""
+        if entry.at is None and entry.succeeded and not entry.is_redelivery:
+            entry.at = arrived_at
+        if entry.at is None or 0 <= entry.at - self._reached < 1:
+            entry.at = self._reached - 0.0001
         self._reached = entry.at
 
     def _was_lost(self, entry: LogEntry) -> bool:
         return self._lost_since is not None and (entry.at or 0) >= self._lost_since
 
-    async def _note_newer_pushes(self, missed_push: LogEntry) -> None:
-        """They may have gone to whatever had this URL before us, and still make the missed one old code."""
-        pushes = [
-            Push(self._hook.source, newer.resource_key, ref, newer.at, newer.provider_id)
-            for newer in self._good_pushes.pop(missed_push.resource_key, [])
-            if newer.resource_key and newer.at and (ref := await unless_gone(self._log.ref_of(newer)))
-        ]
-        if pushes:
-            await self._store.write(note_pushes, pushes)
+    async def _place_pushes(self, page: list[LogEntry], lacking: set[str], recorded: Container[str]) -> None:
+        """Note the pushes around one that is newly found missing, to tell later if it was overtaken."""
+        source, logged_at = self._hook.source, {}
+        for push in page:
+            if push.event not in PUSH_EVENTS or push.is_redelivery or push.provider_id in recorded:
+                continue
+            if push.provider_id in lacking:
+                self._has_missed_push = True
+                # They may have gone to whatever had this URL before us.
+                if newer := [
+                    Push(source, one.resource_key, ref, one.at, one.provider_id)
+                    for one in self._other_pushes.pop(push.resource_key, [])
+                    if one.resource_key and one.at and (ref := await unless_gone(self._log.ref_of(one)))
+                ]:
+                    await self._store.write(note_pushes, newer)
+            else:
+                self._other_pushes[push.resource_key].append(push)
+                logged_at[push.provider_id] = push.at or 0
+        if logged_at and self._has_missed_push:
+            await self._store.write(correct_times, source, logged_at)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
+import structlog
+
 from appliance.activity.held import are_news, unfinished_runs
 from appliance.activity.repositories import find_repositories
 from appliance.inbox.inbox import Inbox
@@ -12,12 +14,14 @@ from appliance.model.transaction import Transaction
 from appliance.model.units import DAY, MIB, MINUTE
 from appliance.providers.activity import READERS
 from appliance.providers.base import Provider
-from appliance.providers.client import ApiError
+from appliance.providers.client import ApiError, ApiRefused, RateLimited
 from appliance.providers.feeds import Changed, Changes, Event, Window
 from appliance.recovery import syncs
 from appliance.recovery.fetched import as_delivery
 from appliance.recovery.resources import Known
 from appliance.recovery.syncs import Pass, Progress
+
+log = structlog.get_logger()
 
 # The provider's clock is not ours, and its lists lag behind its changes.
 OVERLAP_SECONDS = 10 * MINUTE
@@ -27,6 +31,7 @@ DEEP_EVERY_SECONDS = DAY
 UNFINISHED_AFTER_SECONDS = 15 * MINUTE
 # How far back, and how many runs at most: in an hourly pass, and in a deep one.
 POLLED = {False: (3 * DAY, 20), True: (35 * DAY, 200)}
+MOST_TRIES = 3
 # Senders wait for the same commits.
 DELIVERIES_AT_ONCE = 100
 BYTES_AT_ONCE = 2 * MIB
@@ -108,7 +113,7 @@ class Walker:
         try:
             for one in changed:
                 self._changes.client.spare_the_rest()
-                events = await one.events(held.get(one.item_id or ""))
+                events = await self._events(progress, one, held.get(one.item_id or ""))
                 kind: Literal["gap", "history"] = "history" if one.at < walk.history_until else "gap"
                 deliveries += self._deliveries(events, kind, walk.began_at)
                 examined.append(one.key)
@@ -122,6 +127,21 @@ class Walker:
             await self._keep(progress, deliveries, examined)
             raise
         await self._keep(progress, deliveries, examined)
+
+    async def _events(self, progress: Progress, changed: Changed, held: str | None) -> list[Event]:
+        """An API may always fail on one thing, such as a huge pull request. The rest must get past it."""
+        try:
+            return await changed.events(held)
+        except ApiError as error:
+            if isinstance(error, RateLimited) or (
+                isinstance(error, ApiRefused) and error.status in (401, 403)
+            ):
+                raise
+            progress.stumbled_on = [changed.key] * (progress.stumbled_on.count(changed.key) + 1)
+            if len(progress.stumbled_on) < MOST_TRIES:
+                raise
+            log.warning("gave up fetching", resource=self._known.resource, what=changed.key, error=str(error))
+            return []
 
     async def _keep(self, progress: Progress, deliveries: list[Delivery], examined: list[str]) -> None:
         def save(txn: Transaction) -> None:

@@ -1,7 +1,9 @@
 """Keeping a redelivered push from deploying code that a newer push has replaced."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from appliance.config.settings import Settings
 from appliance.inbox.inbox import Inbox
@@ -35,6 +37,15 @@ def note_pushes(txn: Transaction, pushes: Sequence[Push]) -> None:
         ON CONFLICT DO UPDATE SET happened_at = excluded.happened_at, provider_id = excluded.provider_id
         WHERE excluded.happened_at > happened_at""",
         pushes,
+    )
+
+
+def correct_times(txn: Transaction, source: str, logged_at: Mapping[str, float]) -> None:
+    """Put pushes that we timed ourselves on the sender's clock, so that they compare with missed ones."""
+    txn.db.execute(
+        """UPDATE newest_pushes SET happened_at = logged.value
+        FROM json_each(?) AS logged WHERE source = ? AND provider_id = logged.key""",
+        (msgspec.json.encode(logged_at).decode(), source),
     )
 
 

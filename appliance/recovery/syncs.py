@@ -50,6 +50,8 @@ class Progress(Struct):
     recovered: int = 0
     error: str | None = None
     resumes_at: float | None = None
+    # The key of the last thing that could not be looked into, once for each try.
+    stumbled_on: list[str] = []
 
 
 class SyncQuery(PageQuery, kw_only=True):

@@ -5,6 +5,7 @@ from appliance.providers.base import ProviderOptions
 
 # Those whose API can say what we missed.
 RECOVERABLE = ("github", "gitlab", "outline", "slack", "stripe")
+_HOSTED_AT = {"gitlab": "https://gitlab.com", "outline": "https://app.getoutline.com"}
 
 
 class SourceApi(ProviderOptions, kw_only=True):
@@ -34,5 +35,8 @@ class SourceApi(ProviderOptions, kw_only=True):
             )
         if self.token and not all("!" <= letter <= "~" for letter in self.token.value.strip()):
             raise ValueError("token must be one word of plain ASCII")
+        # These are often self-hosted, and a guess would hand the token to a stranger.
+        if self.token and not self.api_url and self.provider in _HOSTED_AT:
+            raise ValueError(f'token needs api_url: your server, or "{_HOSTED_AT[self.provider]}"')
         if self.api_url and set(self.api_url) & set("@?#"):
             raise ValueError("api_url must hold no user, password or query")
