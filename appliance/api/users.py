@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from appliance.access.accounts import LINK_SECONDS, Accounts, UserSummary, summary_of
+from appliance.access.accounts import FIRST_USER, Accounts, UserSummary, summary_of
 from appliance.access.audit import AuditEntry, AuditLog, AuditQuery
 from appliance.access.caller import Caller, GrantedRole, Role
 from appliance.api.endpoints import Endpoints
@@ -46,9 +46,9 @@ class LinkFor(Struct, forbid_unknown_fields=True):
 
 
 class SignInLink(Struct):
+    name: str
     path: str
     admin_url: str | None
-    expires_in_seconds: float
 
 
 @endpoints.get("/me", needs="anyone")
@@ -128,10 +128,8 @@ async def remove_user(accounts: Accounts, caller: Caller, sight: Sight, name: st
 @endpoints.post("/sign-in-links", needs="instance")
 async def make_sign_in_link(accounts: Accounts, settings: Settings, body: LinkFor) -> SignInLink:
     """Make a link that signs a user in once. With no name it is for `admin`, who is added if need be."""
-    server = settings.server
-    return SignInLink(
-        await accounts.sign_in_link(body.name), server.admin_url and server.console_url(), LINK_SECONDS
-    )
+    path, server = await accounts.sign_in_link(body.name), settings.server
+    return SignInLink(body.name or FIRST_USER, path, server.admin_url and server.console_url())
 
 
 @endpoints.get("/audit", needs="admin")

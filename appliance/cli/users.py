@@ -49,7 +49,7 @@ def link(name: str | None = None, *, json: Json = False, where: Remote = REMOTE)
     made = client.post("/sign-in-links", name=name)
     url = (made["admin_url"] or client.url).rstrip("/") + made["path"]
     if json:
-        print_json({"url": url, "expires_in_seconds": made["expires_in_seconds"]})
+        print_json({"url": url, "name": made["name"]})
     else:
         print_sign_in_link(url, client.url)
 

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.codeindex.conftest import hub, model, no_child  # noqa: F401
+from tests.console.world import populate
 from tests.support.browser import Browser
 
 
@@ -14,3 +16,8 @@ async def browse():
     yield browse
     for browser in opened:
         await browser.http.close()
+
+
+@pytest.fixture
+async def world(start, hub, model, destination, no_child):  # noqa: F811
+    return await populate(start, hub, model, destination)

@@ -54,3 +54,9 @@ class Browser:
         seen = await self.get(await self.hookstead.core.parts[Accounts].sign_in_link(name))
         assert seen.status == 200, seen.text
         return self
+
+
+async def close_code(stream):
+    async for _ in stream:
+        pass
+    return stream.close_code
