@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 
 import apsw
 
@@ -16,6 +17,8 @@ async def survive_kills(launch, destination, kills):
             await load.until_more(chance.randint(1, 60))
             await asyncio.sleep(chance.uniform(0, 0.05))
             await process.kill()
+            # Each killed one-file build leaves 40 MB of unpacked files.
+            shutil.rmtree(f"{process.folder.path}-scratch")
             await process.start()
     await load.assert_stored_once()
     await load.assert_forwarded_in_order(destination)
