@@ -1,5 +1,6 @@
 """Deleting deliveries and tasks whatever their state, and then their last traces in the files."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -71,6 +72,8 @@ async def clear_log(store: Store) -> bool:
     for _ in range(CHECKPOINT_TRIES):
         if await store.writer.submit_chore(_truncate_log):
             return True
+        # The routine checkpoint may be under way, and SQLite does not wait for that.
+        await asyncio.sleep(CHECKPOINT_WAIT_MILLISECONDS / 1000)
     return False
 
 
