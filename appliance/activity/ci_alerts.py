@@ -9,7 +9,7 @@ from appliance.activity import ci_alerts_queries as queries
 from appliance.activity.applying import Update
 from appliance.activity.ci_alerts_queries import Attempt, AttemptKey
 from appliance.activity.ci_alerts_text import failure_message, recovery_message
-from appliance.alerts.alerts import Alerts
+from appliance.alerts.alerts import Alerts, Audience
 from appliance.alerts.channels import Channel, distinct_channels
 from appliance.alerts.message import Message
 from appliance.config.current import CurrentSettings
@@ -76,7 +76,7 @@ class CiAlerts:
         is_wanted = any(to.url == channel.url for _, to in self._audience("failure", found))
         return failure_message(found[0]) if is_wanted else None
 
-    def _audience(self, occasion: Occasion, attempts: Sequence[Attempt]) -> list[tuple[str, Channel]]:
+    def _audience(self, occasion: Occasion, attempts: Sequence[Attempt]) -> Audience:
         if not attempts:
             return []
         settings, repository = self._current.settings, attempts[0].repository

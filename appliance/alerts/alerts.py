@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -29,6 +29,9 @@ ROUTE = "alerts"
 # Apart from every workspace's, so that a paused workspace cannot hold back the alert about its pause.
 SYSTEM_QUEUE = Queue(NO_WORKSPACE, ROUTE)
 POLICY = Policy(concurrency=16, timeout_seconds=2 * SEND_SECONDS)
+
+# Channels, each with the workspace in whose history its alert stands.
+Audience = list[tuple[str, Channel]]
 
 
 class Attempted(Struct):
@@ -61,10 +64,10 @@ class Alerts:
         txn: Transaction,
         kind: Kind,
         message: Message,
-        audience: Sequence[tuple[str, Channel]],
+        audience: Audience,
         delay_seconds: float = 0,
     ) -> None:
-        """Queue a message for each channel, under a workspace, as part of the caller's commit."""
+        """Queue a message for each channel, as part of the caller's commit."""
         if not audience:
             return
         ids = history.new_ids(txn, len(audience))
@@ -109,9 +112,7 @@ class Alerts:
         outcome = await asyncio.wrap_future(self._threads.submit(send, channel, kind, message))
         return "sent" if outcome.verdict == "done" else None, outcome
 
-    async def send_at_once(
-        self, kind: Kind, message: Message, audience: Sequence[tuple[str, Channel]]
-    ) -> list[Attempted]:
+    async def send_at_once(self, kind: Kind, message: Message, audience: Audience) -> list[Attempted]:
         """One try, with no task, so that it works while the store does not. It is recorded when it can be."""
         results = await asyncio.gather(*(self._send(channel, kind, message) for _, channel in audience))
         attempted = [
@@ -133,19 +134,17 @@ class Alerts:
 
     async def test(self, rule: str | None, sight: Sight) -> list[Attempted]:
         """Send a test to the channels of one rule, or of all the rules that the caller sees."""
-        rules = {
-            name: one
-            for name, one in self._current.settings.alerts.items()
-            if sight.has_workspace(one.workspace or NO_WORKSPACE)
-        }
+        settings = self._current.settings
+        unnamed = next(iter(settings.workspaces)) if len(settings.workspaces) == 1 else NO_WORKSPACE
+        owners = {name: one.workspace or unnamed for name, one in settings.alerts.items()}
+        rules = {name: one for name, one in settings.alerts.items() if sight.has_workspace(owners[name])}
         if rule is not None and rule not in rules:
             raise NotFound(unknown("alert rule", rule, rules))
         if not rules:
             raise Conflict("there is no channel to test; add an [alerts.NAME] table with `notify`")
         channels = distinct_channels(rules if rule is None else {rule: rules[rule]})
         message = Message("Hookstead: a test alert", "Alerts reach this channel.")
-        audience = [(rules[channel.rule].workspace or NO_WORKSPACE, channel) for channel in channels]
-        return await self.send_at_once("test", message, audience)
+        return await self.send_at_once("test", message, [(owners[one.rule], one) for one in channels])
 
     async def unusable_channels(self) -> list[str]:
         """What is wrong with the URLs in force. Apprise is asked only when they have changed."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from appliance.config.sections.alerts import Alert
+from appliance.config.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,21 @@ def find_again(
     return next(iter(same + [one for one in successor if one.fingerprint not in others]), None)
 
 
-def system_channels(rules: Mapping[str, Alert], workspace: str) -> list[Channel]:
-    """Who hears of trouble in a workspace or, if that is empty, in the whole instance."""
-    asking = {name: rule for name, rule in rules.items() if "system" in rule.on}
-    if not asking:
-        return distinct_channels(rules)
-    return distinct_channels(
-        {name: rule for name, rule in asking.items() if not workspace or rule.workspace in (None, workspace)}
+def system_channels(settings: Settings, workspace: str) -> tuple[list[Channel], list[Channel]]:
+    """Who hears of trouble in a workspace or, if that is empty, in the instance.
+
+    The first may know its details. The second belong to workspaces that may not.
+    """
+    rules = settings.alerts
+    concerned = {
+        name: one for name, one in rules.items() if not workspace or one.workspace in (None, workspace)
+    }
+    if any("system" in one.on for one in rules.values()):
+        # A workspace that no such rule covers must not go unwatched for another's sake.
+        rules = {name: one for name, one in concerned.items() if "system" in one.on} or concerned
+    is_shared = len(settings.workspaces) > 1
+    informed = distinct_channels(
+        {name: one for name, one in rules.items() if one.workspace in (None, workspace) or not is_shared}
     )
+    urls = {channel.url for channel in informed}
+    return informed, [channel for channel in distinct_channels(rules) if channel.url not in urls]

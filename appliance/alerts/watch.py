@@ -10,14 +10,13 @@ import msgspec
 import structlog
 from msgspec import Struct
 
-from appliance.alerts.alerts import Alerts
-from appliance.alerts.channels import Channel, system_channels
+from appliance.alerts.alerts import Alerts, Audience
+from appliance.alerts.channels import system_channels
 from appliance.alerts.heartbeat import Heartbeat
 from appliance.alerts.message import Message
 from appliance.inbox.inbox import Inbox
 from appliance.model.errors import StoreUnavailable
 from appliance.model.task import NO_WORKSPACE
-from appliance.model.text import one_line
 from appliance.model.transaction import Transaction
 from appliance.model.units import HOUR, MINUTE
 
@@ -47,7 +46,7 @@ class Condition:
     explain: Callable[[], Awaitable[str]] | None = None
     # Trouble with system alerts only stops the heartbeat, since telling of it would add to it.
     is_told: bool = True
-    # Trouble with the store is told without it.
+    # Trouble with the store is told without it. It is everyone's, so all get its detail.
     is_queued: bool = True
 
 
@@ -117,7 +116,7 @@ class Watch:
         if errors:
             if "checks" not in self._episodes:
                 log.error("a health check failed", exc_info=errors[0])
-            title, detail = "Its own health cannot be checked", one_line(repr(errors[0]))
+            title, detail = "Its own health cannot be checked", "The log says why."
             conditions.append(Condition("checks", title, detail, patience_seconds=MINUTE, is_queued=False))
         return conditions, not errors
 
@@ -137,21 +136,21 @@ class Watch:
 
     async def _tell_if_news(self, condition: Condition, episode: _Episode) -> None:
         now, settings = self._clock.steady(), self._current.settings
-        audience = self._audience(condition.workspace)
-        if not (condition.is_told and audience and self._is_news(condition, episode.told)):
+        informed, outsiders = self._audience(condition.workspace)
+        if not (condition.is_told and (informed or outsiders) and self._is_news(condition, episode.told)):
             return
-        lines = (
-            condition.detail,
-            await condition.explain() if condition.explain else "",
-            settings.server.console_url("/"),
-        )
+        explanation = await condition.explain() if condition.explain else ""
+        lines = (condition.detail, explanation, settings.server.console_url("/"))
         message = Message(f"Hookstead: {condition.title}", "\n".join(filter(None, lines)))
+        outline = "Another workspace needs attention" if condition.workspace else condition.title
+        brief = Message(f"Hookstead: {outline}", "An instance admin can see more in `hookstead status`.")
         told = _Told(condition.title, condition.workspace, now, condition.size, settings.alerting.silent)
 
         def announce(txn: Transaction) -> None:
             row = (condition.key, msgspec.json.encode(told).decode())
             txn.db.execute("INSERT OR REPLACE INTO alerted_conditions VALUES (?, ?)", row)
-            self._alerts.announce(txn, "system", message, audience)
+            self._alerts.announce(txn, "system", message, informed)
+            self._alerts.announce(txn, "system", brief, outsiders)
             # Not after the `await`: a write that timed out may still land.
             txn.after_commit.append(lambda: setattr(episode, "told", told))
 
@@ -159,9 +158,8 @@ class Watch:
             await self._store.write(announce)
         elif now - episode.tried_at >= UNQUEUED_RETRY_SECONDS:
             episode.tried_at = now
-            if any(
-                one.state != "failed" for one in await self._alerts.send_at_once("system", message, audience)
-            ):
+            attempted = await self._alerts.send_at_once("system", message, informed + outsiders)
+            if any(one.state != "failed" for one in attempted):
                 episode.told = told
 
     def _is_news(self, condition: Condition, told: _Told | None) -> bool:
@@ -179,8 +177,12 @@ class Watch:
         txn.db.execute("DELETE FROM alerted_conditions WHERE key = ?", (key,))
         if told.size is None and not told.withheld:
             message = Message("Hookstead: resolved", f"No longer so: {told.title}")
-            self._alerts.announce(txn, "resolved", message, self._audience(told.workspace))
+            informed, outsiders = self._audience(told.workspace)
+            self._alerts.announce(
+                txn, "resolved", message, informed if told.workspace else informed + outsiders
+            )
         txn.after_commit.append(lambda: self._episodes.pop(key, None))
 
-    def _audience(self, workspace: str) -> list[tuple[str, Channel]]:
-        return [(workspace, channel) for channel in system_channels(self._current.settings.alerts, workspace)]
+    def _audience(self, workspace: str) -> tuple[Audience, Audience]:
+        informed, outsiders = system_channels(self._current.settings, workspace)
+        return [(workspace, one) for one in informed], [(NO_WORKSPACE, one) for one in outsiders]

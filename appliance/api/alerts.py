@@ -30,7 +30,7 @@ async def alerts(store: Store, sight: Sight, query: AlertQuery) -> Page[SentAler
     return await list_alerts(store, sight, query)
 
 
-@endpoints.post("/alerts/test", needs="admin")
+@endpoints.post("/alerts/test", needs="member")
 async def send_test_alert(alerts: Alerts, sight: Sight, body: AlertTest) -> Page[Attempted]:
     """Send a test to every channel, or to one rule's, and say how each went."""
     return Page(await alerts.test(body.rule, sight))

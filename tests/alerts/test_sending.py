@@ -175,6 +175,14 @@ async def test_a_workspace_sees_and_tests_only_its_own(start, channels):
     assert [one.kind for one in seen.items] == ["test"]
 
 
+async def test_a_member_of_the_only_workspace_tests_its_rules(start, channel):
+    instance = await start(rule("ci", channel))
+    for role, status in (("viewer", 403), ("member", 200)):
+        token = (await instance.post("/tokens", name=role, role=role, workspace="default"))["token"]
+        assert (await instance.call("POST", "/alerts/test", token)).status == status
+    assert titles(channel) == ["Hookstead: a test alert"]
+
+
 async def test_the_history_pages_and_ages_out(start, channel, clock):
     instance = await start(rule("ci", channel))
     for title in "abc":

@@ -202,6 +202,23 @@ async def test_once_a_rule_names_system_only_such_rules_hear_and_only_of_their_w
     ]
 
 
+@pytest.mark.parametrize("on", [["failure"], ["system"]])
+async def test_a_workspace_neither_learns_of_anothers_trouble_nor_hides_it(start, channels, on):
+    web, ops = await channels(), await channels()
+    instance = await start(
+        f'[workspaces.web]\n[workspaces.ops]\n{FAILING}workspace = "web"\n'
+        + rule("web", web, workspace="web")
+        + rule("ops", ops, workspace="ops", on=on)
+    )
+    add_check(instance).append(Condition("job", "A job is failing", "on web/private"))
+    await instance.send()
+    await watch(instance)
+    assert titles(web)[0] == "Hookstead: Route deploy in web has 1 dead letter"
+    unasked = ["Hookstead: Another workspace needs attention"] if on == ["failure"] else []
+    assert titles(ops) == [*unasked, "Hookstead: A job is failing"]
+    assert not [one for one in ops.received if b"web" in one.body]
+
+
 async def test_a_trouble_that_outlasts_silent_mode_is_told_then(start, channel):
     instance = await start("[alerting]\nsilent = true\n" + FAILING + rule("ci", channel))
     await instance.send()

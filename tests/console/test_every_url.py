@@ -29,12 +29,13 @@ LEAST_NEEDED = {
         POST /settings/tokens /settings/tokens/{id}/revoke /api/v1/tokens DELETE /api/v1/tokens/{id}""",
     "member": """
         GET /settings/alerts POST /tasks/replay /tasks/drop /alerts/test /settings/alerts
-        /settings/alerts/{name} /settings/alerts/{name}/remove /api/v1/tasks/replay /api/v1/tasks/drop""",
+        /settings/alerts/{name} /settings/alerts/{name}/remove /api/v1/tasks/replay /api/v1/tasks/drop
+        /api/v1/alerts/test""",
     "admin": """
         GET /audit /settings/routes /settings/routes/{name} /settings/route-trial /settings/workspaces
         /settings/people /api/v1/users /api/v1/audit
         POST /pause /resume /settings/routes/{name} /settings/roles /api/v1/pause /api/v1/resume
-        /api/v1/alerts/test /api/v1/users/{name}/role""",
+        /api/v1/users/{name}/role""",
 }
 ROLES = ["guest", "viewer", "member", "admin"]
 
