@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 import apsw
 
 CHECKPOINT_PAGES = 4000
+# A reader at the wrong moment keeps the log from starting over. The next try comes this much later.
+RETRY_PAGES = 400
 FEW_PAGES = 64
 COPYING_ROUNDS = 4
 # Past this, overlapping readers are keeping the log from starting over, so we wait for them.
@@ -37,7 +39,7 @@ class WalKeeper:
     def keep_small(self) -> None:
         """Call it on the writer's thread, after each commit."""
         if self._copier is None:
-            if self._pages - self._pages_at_checkpoint >= CHECKPOINT_PAGES:
+            if self._pages >= max(CHECKPOINT_PAGES, self._pages_at_checkpoint + RETRY_PAGES):
                 self._copier = threading.Thread(target=self._copy_most, args=[self._db.filename], name="wal")
                 self._copier.start()
         elif not self._copier.is_alive() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
