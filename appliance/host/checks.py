@@ -67,7 +67,7 @@ def _is_open_to_all(file: Path) -> bool:
 
 def disk(folder: DataFolder, retention: Retention) -> Iterator[Finding]:
     free = shutil.disk_usage(folder.path).free
-    stored = folder.database.stat().st_size if folder.database.exists() else 0
+    stored = sum(file.stat().st_size for file in folder.path.glob(f"{folder.database.name}*"))
     message = f"{spell_size(free)} free, beside a database of {spell_size(stored)}"
     fix = "free some space, enlarge the disk, or shorten `finished` under [retention]"
     if free < 2 * retention.reserve:

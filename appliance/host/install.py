@@ -92,7 +92,7 @@ class Installation:
         doing = (
             "Restart the service, once its running tasks finish" if self._previous else "Start the service"
         )
-        yield Step(f"{doing}, on port {ports}, now and at every boot", self._start)
+        yield Step(f"{doing}, listening on {ports}, now and at every boot", self._start)
 
     def run(self, report: Callable[[str], object]) -> None:
         self._check_nothing_is_in_the_way()

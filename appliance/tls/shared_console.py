@@ -1,6 +1,9 @@
 """Serving the console and the API on the HTTPS listener, when the settings ask for that."""
 
+import structlog
 from aiohttp import web
+
+log = structlog.get_logger()
 
 ONE_YEAR_OF_HTTPS = "max-age=31536000"
 
@@ -20,6 +23,10 @@ async def answer_as_admin(runner: web.AppRunner, outer: web.BaseRequest) -> web.
         response = await server.request_handler(request)
     except web.HTTPException as raised:
         response = raised
+    except Exception:
+        # The receiver would count this as a refused delivery.
+        log.exception("cannot answer a console request", path=request.path)
+        response = web.HTTPInternalServerError()
     if not response.prepared:
         response.headers["Strict-Transport-Security"] = ONE_YEAR_OF_HTTPS
         await response.prepare(request)
