@@ -49,12 +49,15 @@ def stack(values: Sequence[float], top: float) -> list[Piece]:
 
 
 def line(values: Sequence[float | None], top: float) -> str:
-    """An SVG path through the middles of the columns. It breaks where there is no data."""
+    """An SVG path through the middles of the columns. It breaks where there is no data.
+
+    Each point is also a line of no length, which a round pen draws as a dot.
+    """
     moves = []
     for place, value in enumerate(values):
         if value is not None:
             point = f"{100 * (place + 0.5) / len(values):.2f} {100 - 100 * value / top:.2f}"
-            moves.append(f"L{point}" if place and values[place - 1] is not None else f"M{point}h0")
+            moves.append(f"{'L' if place and values[place - 1] is not None else 'M'}{point}h0")
     return "".join(moves)
 
 

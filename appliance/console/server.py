@@ -78,7 +78,8 @@ class Console:
     ) -> web.Response:
         context = await frame_of(request, caller, self._parts)
         message = None if SCRIPT_HEADER in request.headers else self._messages.pop(caller.csrf_token, None)
-        context |= {"message": message, "cursor": cursor, **view.shown}
+        is_continued = request.headers.get(SCRIPT_HEADER) == "more"
+        context |= {"message": message, "cursor": cursor, "is_continued": is_continued, **view.shown}
         text = await asyncio.to_thread(_render, view.template, context)
         response = web.Response(text=text, status=view.http_status, content_type="text/html")
         if elsewhere := view.shown.get("posts_to"):

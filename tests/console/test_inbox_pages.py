@@ -97,3 +97,15 @@ def test_laying_json_out_changes_only_white_space_even_when_it_is_cut_short(valu
     text = json.dumps(value)
     assert "".join(highlighted(text[:cut]).striptags().split()) == "".join(text[:cut].split())
     assert str(highlighted(text).striptags()) == " ".join(json.dumps(value, indent=2).split())
+
+
+async def test_a_route_that_came_later_can_be_given_one_stored_delivery(start, browse, destination):
+    hookstead = await start()
+    chosen, _ = await hookstead.send(push(1)), await hookstead.send(push(2))
+    await hookstead.reconfigure(route_to(destination))
+    admin = await browse(hookstead).sign_in()
+    assert "app matches it now" in (await admin.get(f"/deliveries/{chosen}")).text
+    await admin.post("/tasks/replay", delivery_id=chosen, route="app", only_missing="true")
+    await hookstead.idle()
+    assert [received.json["number"] for received in destination.received] == [1]
+    assert "matches it now" not in (await admin.get(f"/deliveries/{chosen}")).text

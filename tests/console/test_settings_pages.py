@@ -134,12 +134,17 @@ async def test_lesser_roles_edit_filters_and_alerts_but_no_destination(admin, br
     plain = settings(admin).routes["plain"]
     assert (moved.status, plain.pull, plain.events) == (403, True, ("push",))
 
+    await admin.post("/alerts/silent", silent="true")
     member = await browse(admin.hookstead).sign_in("max", role="member")
     rule = {"name": "ours", "on": ["failure", "recovery"], "branches": "main"}
     assert (await member.post("/settings/alerts", **rule, notify="slack://a/b/c")).status == 403
     rule["workspace"] = "default"
-    assert (await member.post("/settings/alerts", **rule, notify="json://127.0.0.1:9/")).status == 403
-    await admin.post("/alerts/silent", silent="true")
+    for beyond in (
+        {"notify": "json://127.0.0.1:9/"},
+        {"notify": "slack://a/b/c,json://127.0.0.1:9/"},
+        {"notify": "slack://a/b/c", "on": "system"},
+    ):
+        assert (await member.post("/settings/alerts", **rule | beyond)).status == 403
     await member.post("/settings/alerts", **rule, notify="slack://a/b/c\r\n")
     await member.post("/settings/alerts/ours", on="failure")
     saved = settings(admin).alerts["ours"]

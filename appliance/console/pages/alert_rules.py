@@ -23,7 +23,7 @@ MOST_URLS = 20
 # These always go to their service's own host. Any other could point into the server's network.
 MEMBERS_SCHEMES = ("slack", "discord", "tgram", "gchat", "pover")
 # Apprise reads the file, or fetches the URL, that such a parameter names.
-_NAMES_A_FILE = re.compile(r"[?&;]\s*[\w-]*(?:template|file|pgp|attach|cert|key)[\w-]*\s*=", re.IGNORECASE)
+_NAMES_A_FILE = re.compile(r"[?&;]\s*[\w-]*(?:template|file|pgp|attach|cert)[\w-]*\s*=", re.IGNORECASE)
 _FILTERS = ("resources", "branches", "workflows", "topics")
 
 
@@ -41,8 +41,8 @@ class RuleForm(Struct):
 
 
 @pages.get("/settings/alerts", needs="member")
-async def alert_rules(settings: Settings, sight: Sight) -> View:
-    rules = _seen(settings, sight)
+async def alert_rules(settings: Settings, caller: Caller, sight: Sight) -> View:
+    rules = _seen(settings, caller, sight)
     return View(
         "settings/alerts",
         rules=rules,
@@ -72,14 +72,14 @@ async def add_alert_rule(current: CurrentSettings, caller: Caller, sight: Sight,
 async def edit_alert_rule(
     current: CurrentSettings, caller: Caller, sight: Sight, name: str, body: RuleForm
 ) -> Done:
-    _require_seen(current.settings, sight, name)
+    _require_seen(current.settings, caller, sight, name)
     await current.edit(lambda draft: _apply(draft, name, caller, body))
     return Done("/settings/alerts", f"Saved alert rule {name}.")
 
 
 @pages.post("/settings/alerts/{name}/remove", needs="member")
-async def remove_alert_rule(current: CurrentSettings, sight: Sight, name: str) -> Done:
-    _require_seen(current.settings, sight, name)
+async def remove_alert_rule(current: CurrentSettings, caller: Caller, sight: Sight, name: str) -> Done:
+    _require_seen(current.settings, caller, sight, name)
     await current.edit(lambda draft: draft.remove_table("alerts", name))
     return Done("/settings/alerts", f"Removed alert rule {name}.")
 
@@ -87,6 +87,9 @@ async def remove_alert_rule(current: CurrentSettings, sight: Sight, name: str) -
 def _apply(draft: edit.Draft, name: str, caller: Caller, form: RuleForm) -> None:
     if not form.on:
         raise UserError("tick at least one occasion")
+    # Once one rule asks for system alerts, the others stop getting them.
+    if "system" in form.on:
+        caller.require("instance")
     table, urls = draft.table("alerts", name), form.notify.split()
     edit.update(table, {"on": form.on, **{key: listed(getattr(form, key)) for key in _FILTERS}})
     edit.update(table, {"ignore_dependabot": form.ignore_dependabot or None})
@@ -100,21 +103,23 @@ def _apply(draft: edit.Draft, name: str, caller: Caller, form: RuleForm) -> None
 
 def _check_url(url: str, caller: Caller) -> None:
     if _NAMES_A_FILE.search(unquote(url).replace("+", " ")):
-        raise Forbidden("a URL that names a template, key or other file can be set only in the settings file")
-    if not caller.is_instance_admin and url.partition("://")[0].lower() not in MEMBERS_SCHEMES:
-        schemes = ", ".join(f"{scheme}://" for scheme in MEMBERS_SCHEMES)
+        raise Forbidden("a URL that names a template or other file can be set only in the settings file")
+    scheme, _, rest = url.lower().partition("://")
+    if not caller.is_instance_admin and (scheme not in MEMBERS_SCHEMES or "://" in rest):
+        schemes = ", ".join(f"{allowed}://" for allowed in MEMBERS_SCHEMES)
         raise Forbidden(f"only an instance admin can add a URL that starts with none of {schemes}")
 
 
-def _seen(settings: Settings, sight: Sight) -> dict[str, Alert]:
-    # A rule with no workspace hears of them all, so it belongs to the instance.
+def _seen(settings: Settings, caller: Caller, sight: Sight) -> dict[str, Alert]:
+    """A rule that hears of every workspace, or of the instance's own trouble, belongs to the instance."""
     return {
-        name: one
-        for name, one in settings.alerts.items()
-        if sight.has_workspace(one.workspace or NO_WORKSPACE)
+        name: rule
+        for name, rule in settings.alerts.items()
+        if caller.is_instance_admin
+        or (sight.has_workspace(rule.workspace or NO_WORKSPACE) and "system" not in rule.on)
     }
 
 
-def _require_seen(settings: Settings, sight: Sight, name: str) -> None:
-    if name not in (seen := _seen(settings, sight)):
+def _require_seen(settings: Settings, caller: Caller, sight: Sight, name: str) -> None:
+    if name not in (seen := _seen(settings, caller, sight)):
         raise NotFound(unknown("alert rule", name[:100], seen))

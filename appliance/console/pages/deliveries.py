@@ -10,6 +10,7 @@ from appliance.console.server import SCRIPT_HEADER
 from appliance.console.views import Limit, Pages, Scoped, View
 from appliance.inbox.delivery_list import DeliveryQuery, list_deliveries, read_delivery, show_delivery
 from appliance.inbox.inbox import Inbox
+from appliance.inbox.routing import Subject
 from appliance.model.delivery import Delivery, DeliveryStatus
 from appliance.model.documents import Unreadable
 from appliance.model.scope import Sight
@@ -51,13 +52,20 @@ async def deliveries(
 
 @pages.get("/deliveries/{id}", needs="viewer")
 async def delivery(inbox: Inbox, sight: Sight, id: str, query: BodyView) -> View:
-    detail = await show_delivery(inbox, sight, id)
-    most = MORE_SHOWN_BYTES if query.more else SHOWN_BYTES
     stored = await read_delivery(inbox, sight, id)
+    detail = await show_delivery(inbox, sight, id)
+    subject = Subject(detail.source, detail.event, detail.resource, detail.recovered is not None)
+    taken = {(task.workspace, task.route) for task in detail.tasks}
+    most = MORE_SHOWN_BYTES if query.more else SHOWN_BYTES
     document = await asyncio.to_thread(_document, stored)
     return View(
         "delivery",
         delivery=detail,
+        later_routes=[
+            queue
+            for queue in inbox.routing.audience(subject).queues
+            if queue not in taken and sight.has_workspace(queue.workspace)
+        ],
         text=document[:most].decode(errors="replace"),
         shown_bytes=most if len(document) > most else None,
         is_unwrapped=document is not stored.body,

@@ -47,8 +47,9 @@ class PasswordForm(Struct):
 
 
 @pages.get("/settings", needs="anyone")
-async def settings_page(caller: Caller) -> Done:
-    return Done(next(tab.path for tab in SETTINGS_TABS if caller.meets(tab.needs)))
+async def settings_page(request: web.Request, caller: Caller) -> Done:
+    first = next(tab.path for tab in SETTINGS_TABS if caller.meets(tab.needs))
+    return Done(str(request.rel_url.with_path(first, keep_query=True)))
 
 
 @pages.get(_PEOPLE, needs="admin")

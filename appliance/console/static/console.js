@@ -73,6 +73,8 @@ for (const current of document.querySelectorAll("nav [aria-current]")) {
   const nav = current.closest("nav");
   nav.scrollLeft = current.offsetLeft - (nav.clientWidth - current.clientWidth) / 2;
 }
+// A page that comes back from the browser's memory has stale data, and forms that are still busy.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 localize(document);
 enhanceForms();
 followChanges();
