@@ -3,6 +3,10 @@
 One byte names the codec. Under codec 1, a zstd frame follows, which holds the headers as
 a JSON list of pairs, a line feed, and the body. Codec 2 is the same frame, encrypted: four
 bytes that name the key, a nonce of twelve, and what AES-256-GCM makes of the frame.
+
+Frames refer to `packing.dictionary`: the keys and URLs of GitHub's events, with made-up values. It holds
+nobody's data, since erasure could not reach that. Stored bodies need it as it is, so a better one takes a
+new codec.
 """
 
 import hmac
@@ -10,6 +14,7 @@ import io
 import os
 import threading
 from collections.abc import Iterable
+from importlib.resources import files
 
 import msgspec
 import zstandard
@@ -25,6 +30,11 @@ _NONCE_END = _NONCE_START + 12
 # A damaged frame may claim any size.
 _LARGEST_FRAME_BYTES = 4 * MAX_BODY_BYTES
 _HEADERS = msgspec.json.Decoder(Headers)
+_LEVEL = 1
+DICTIONARY = zstandard.ZstdCompressionDict(
+    (files("appliance.inbox") / "packing.dictionary").read_bytes(), zstandard.DICT_TYPE_RAWCONTENT
+)
+DICTIONARY.precompute_compress(level=_LEVEL)
 
 
 class Key:
@@ -53,8 +63,8 @@ class _Codecs(threading.local):
     """A zstd context must stay with one thread."""
 
     def __init__(self) -> None:
-        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        self._decompressor = zstandard.ZstdDecompressor()
+        self._compressor = zstandard.ZstdCompressor(_LEVEL, DICTIONARY, write_checksum=True)
+        self._decompressor = zstandard.ZstdDecompressor(DICTIONARY)
 
     # Joining or splitting a large body would hold it in memory twice, so those are streamed.
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import zstandard
 
+from appliance.inbox.packing import DICTIONARY
 from appliance.store.connection import database_files
 
 
@@ -23,5 +24,5 @@ async def traces_of(hookstead, pattern):
         for frame in re.finditer(re.escape(zstandard.FRAME_HEADER), haystack):
             with suppress(zstandard.ZstdError):
                 rest = haystack[frame.start() : frame.start() + 2**17]
-                haystacks.append(zstandard.ZstdDecompressor().decompressobj().decompress(rest))
+                haystacks.append(zstandard.ZstdDecompressor(DICTIONARY).decompressobj().decompress(rest))
     return {found.lower() for one in haystacks for found in re.findall(pattern.encode(), one, re.IGNORECASE)}

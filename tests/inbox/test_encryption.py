@@ -1,3 +1,4 @@
+import hashlib
 import random
 import re
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.config.load import SettingsError, parse_settings
-from appliance.inbox.packing import Key, Packer
+from appliance.inbox.packing import DICTIONARY, Key, Packer
 from appliance.model.documents import Unreadable
 from appliance.model.errors import UserError
 from appliance.model.units import DAY
@@ -36,6 +37,10 @@ async def body_status(hookstead, delivery_id):
 @given(st.lists(st.tuples(st.text(), st.text())), st.binary(), st.sampled_from([(), ("key",)]))
 def test_what_is_packed_is_unpacked(headers, body, secrets):
     assert packer_with("other", *secrets).unpack(packer_with(*secrets).pack(headers, body)) == (headers, body)
+
+
+def test_the_dictionary_that_stored_bodies_need_has_not_changed():
+    assert hashlib.sha256(DICTIONARY.as_bytes()).hexdigest().startswith("cc4b7ca895f9ce49e17c6f3b7d1762cf")
 
 
 @pytest.mark.parametrize("size", [100, 262_144, 262_145, 1_000_000])
