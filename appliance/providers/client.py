@@ -53,6 +53,15 @@ class ApiRefused(ApiError):
         self.body = body
 
 
+def is_denied(error: ApiError) -> bool:
+    return isinstance(error, ApiRefused) and error.status in (401, 403)
+
+
+def is_out_of_reach(error: ApiError) -> bool:
+    """The credential is good, but does not reach this thing; or the thing is gone."""
+    return isinstance(error, ApiRefused) and error.status in (403, 404, 410)
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
@@ -156,14 +165,13 @@ class ApiClient:
         json: object = None,
         headers: Mapping[str, str] | None = None,
         etag: str | None = None,
-        redirects: int = MAX_REDIRECTS,
     ) -> Reply:
         """A 2xx or 304 answer, or else `ApiDown`, `RateLimited` or `ApiRefused`. It never waits."""
         url = self.url.with_path(self.url.raw_path.rstrip("/") + quote(path, "/%:@"), encoded=True)
         url = url.with_query(query)
         own = {**(headers or {}), **({"If-None-Match": etag} if etag else {})}
         reply = await self._send_with_credential(method, url, own, json)
-        for _ in range(redirects):
+        for _ in range(MAX_REDIRECTS):
             if reply.status not in ((301, 302, 307, 308) if method == "GET" else (307, 308)):
                 break
             url = url.join(URL(reply.headers.get("Location", "")))

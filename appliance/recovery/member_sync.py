@@ -3,7 +3,7 @@
 from appliance.inbox.inbox import Inbox
 from appliance.model.text import counted
 from appliance.model.units import DAY
-from appliance.providers.client import ApiClient, ApiError, ApiRefused
+from appliance.providers.client import ApiClient, ApiError, is_out_of_reach
 from appliance.providers.github.api import GitHubApi
 from appliance.providers.github.api_accounts import has_left, list_members
 from appliance.recovery.apis import Apis
@@ -44,7 +44,7 @@ class MemberSync:
                 synced += 1
             except ApiError as error:
                 # A person's account has no members, and a token may be meant for hooks alone.
-                if isinstance(error, ApiRefused) and error.status in (403, 404):
+                if is_out_of_reach(error):
                     unreadable.append(organization)
                 else:
                     failures.append(error)

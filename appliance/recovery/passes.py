@@ -14,7 +14,7 @@ from appliance.model.transaction import Transaction
 from appliance.model.units import DAY, MIB, MINUTE
 from appliance.providers.activity import READERS
 from appliance.providers.base import Provider
-from appliance.providers.client import ApiError, ApiRefused, RateLimited
+from appliance.providers.client import ApiError, RateLimited, is_denied
 from appliance.providers.feeds import Changed, Changes, Event, Window
 from appliance.recovery import syncs
 from appliance.recovery.fetched import as_delivery
@@ -50,22 +50,25 @@ def next_pass(known: Known, progress: Progress, now: float, keeps_state: bool) -
 
 
 class Walker:
-    def __init__(self, inbox: Inbox, provider: Provider, known: Known, changes: Changes) -> None:
+    def __init__(
+        self, inbox: Inbox, provider: Provider, known: Known, changes: Changes, deadline: float
+    ) -> None:
         self._inbox = inbox
         self._store = inbox.store
         self._provider = provider
         self._known = known
         self._changes = changes
+        self._deadline = deadline
         self.keeps_state = provider.name in READERS
         # Rises with every step, so that a caller can tell whether waiting out a rate limit gets anywhere.
         self.steps = 0
         self.recovered = 0
 
     async def finish(self, progress: Progress) -> None:
-        """Raises `ApiError` with what was done so far saved."""
+        """Or stop at the deadline, or raise `ApiError`, with what was done so far saved."""
         feed = self._changes.feeds()[progress.kind]
         progress.error = progress.resumes_at = None
-        while walk := progress.unfinished:
+        while (walk := progress.unfinished) and self._inbox.clock.steady() <= self._deadline:
             self._changes.client.spare_the_rest()
             listing = await feed(walk.window, walk.place)
             walk.etag = walk.etag if walk.place else listing.etag
@@ -74,12 +77,7 @@ class Walker:
             if listing.next is not None:
                 walk.place = listing.next
             else:
-                progress.unfinished = None
-                if not progress.is_import:
-                    progress.synced_at, progress.etag = walk.began_at, walk.etag
-                    progress.deeply_synced_at = (
-                        walk.began_at if walk.window.is_deep else progress.deeply_synced_at
-                    )
+                progress.complete(walk)
             if not await self._store.write(syncs.save_progress, self._known, progress):
                 return
 
@@ -133,9 +131,7 @@ class Walker:
         try:
             return await changed.events(held)
         except ApiError as error:
-            if isinstance(error, RateLimited) or (
-                isinstance(error, ApiRefused) and error.status in (401, 403)
-            ):
+            if isinstance(error, RateLimited) or is_denied(error):
                 raise
             progress.stumbled_on = [changed.key] * (progress.stumbled_on.count(changed.key) + 1)
             if len(progress.stumbled_on) < MOST_TRIES:

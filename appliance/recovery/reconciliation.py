@@ -11,7 +11,7 @@ from appliance.model.errors import NotFound, UserError
 from appliance.model.scope import matches
 from appliance.model.text import counted
 from appliance.model.units import DAY, HOUR, MINUTE, spell_duration
-from appliance.providers.client import ApiError, ApiRefused, RateLimited
+from appliance.providers.client import ApiError, ApiRefused, RateLimited, is_out_of_reach
 from appliance.providers.feeds import Changes, Window
 from appliance.providers.github.api import GitHubApi
 from appliance.providers.github.api_changes import GitHubChanges
@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 JOB = "reconcile"
 EVERY_SECONDS = HOUR
+# Then a run ends and the next starts at once, so that a long import does not keep the present waiting.
+LONGEST_RUN_SECONDS = 30 * MINUTE
 # A longer rate limit ends the run, and another starts when it is over.
 LONGEST_WAIT_SECONDS = 2 * MINUTE
 MOST_FRUITLESS_WAITS = 5
@@ -41,6 +43,7 @@ SILENT_RESOURCE_SECONDS = 7 * DAY
 
 @dataclass
 class _Tally:
+    deadline: float
     recovered: int = 0
     failures: list[ApiError] = field(default_factory=list)
     resumes_in_seconds: float | None = None
@@ -84,7 +87,7 @@ class Reconciliation:
         return await for_each_source(syncs.reconciled_sources(self._inbox.current.settings), self._run_for)
 
     async def _run_for(self, source: str) -> str:
-        settings, tally = self._inbox.current.settings, _Tally()
+        settings, tally = self._inbox.current.settings, _Tally(self._clock.steady() + LONGEST_RUN_SECONDS)
         try:
             await self._patiently(
                 partial(discover, self._store, settings, source, self._apis.required(source))
@@ -93,8 +96,7 @@ class Reconciliation:
             self._count(tally, error)
         followed = await self._store.read(resources.followed_resources, settings, source)
         saved = await self._store.read(syncs.progress_by_resource, source)
-        # Under a rate limit, all must get their turn; and an import must not keep the present waiting.
-        followed.sort(key=lambda known: min((one.synced_at or 0 for one in saved[known.key]), default=0))
+        followed.sort(key=lambda known: _turn(saved[known.key]))
         turns = [(known, False) for known in followed] + [
             (known, True)
             for known in followed
@@ -102,6 +104,9 @@ class Reconciliation:
         ]
         for known, is_import in turns:
             await self._reconcile(known, is_import, tally)
+            if self._clock.steady() > tally.deadline:
+                tally.resumes_in_seconds = 0
+                break
         told = (
             f"recovered {counted(tally.recovered, 'delivery', 'deliveries')} "
             f"from {counted(len(followed), 'resource')}"
@@ -110,7 +115,9 @@ class Reconciliation:
             timer.cancel()
         if (wait := tally.resumes_in_seconds) is not None:
             self._resumptions[source] = self._clock.call_later(wait, self._start)
-            told += f", and goes on in {spell_duration(wait)}, after a rate limit"
+            told += (
+                f", and goes on in {spell_duration(wait)}, after a rate limit" if wait else ", and goes on"
+            )
         if tally.failures:
             raise UserError(f"{told}, but {tally.failures[0]}")
         return told
@@ -128,7 +135,7 @@ class Reconciliation:
             self._count(tally, error)
             await self._note_out_of_reach(known, error)
             return
-        walker = Walker(self._inbox, declared.sender(), known, changes)
+        walker = Walker(self._inbox, declared.sender(), known, changes, tally.deadline)
         await walker.look_at_resource()
         for kind in changes.feeds():
             progress = by_kind.get(kind) or Progress(kind, is_import)
@@ -140,9 +147,11 @@ class Reconciliation:
             except ApiError as error:
                 self._count(tally, error)
                 progress.error = str(error)
-                # The saved place may be what is refused. What has been examined is not looked into again.
-                if isinstance(error, ApiRefused) and error.status != 401:
+                if is_out_of_reach(error):
                     progress.unfinished = None
+                elif isinstance(error, ApiRefused) and progress.unfinished:
+                    # The saved place may be what is refused. What has been examined is not fetched again.
+                    progress.unfinished.place = {}
             await self._store.write(syncs.save_progress, known, progress)
         tally.recovered += walker.recovered
 
@@ -156,7 +165,7 @@ class Reconciliation:
         if not was_unfinished:
             progress.examined = progress.recovered = 0
         await finish()
-        if progress.kind == "runs":
+        if progress.kind == "runs" and not progress.unfinished:
             await self._patiently(partial(walker.poll, progress, walk))
 
     async def _open(self, known: Known, provider: str) -> Changes:
@@ -200,5 +209,11 @@ class Reconciliation:
             wait = max(error.retry_after_seconds, LONGEST_WAIT_SECONDS)
             tally.resumes_in_seconds = min(wait, tally.resumes_in_seconds or wait)
         # What the credential may not see is shown on the resource. The rest is the job's failure.
-        elif not (isinstance(error, ApiRefused) and error.status in (403, 404, 410)):
+        elif not is_out_of_reach(error):
             tally.failures.append(error)
+
+
+def _turn(passes: list[Progress]) -> tuple[bool, float]:
+    """Under a rate limit all must get theirs: the longest unsynced first, but one with much to fetch last."""
+    regular = [one for one in passes if not one.is_import]
+    return any(one.unfinished for one in regular), min((one.synced_at or 0 for one in regular), default=0)

@@ -9,7 +9,7 @@ from appliance.metrics import Metrics
 from appliance.model.errors import StoreUnavailable
 from appliance.model.text import counted
 from appliance.model.units import DAY, MINUTE
-from appliance.providers.client import ApiDown, ApiError, ApiRefused, RateLimited
+from appliance.providers.client import ApiDown, ApiError, ApiRefused, RateLimited, is_denied, is_out_of_reach
 from appliance.providers.hook_log import HookLog
 from appliance.recovery import hooks, missed
 from appliance.recovery.apis import Apis
@@ -27,6 +27,8 @@ EVERY_SECONDS = 10 * MINUTE
 ASKING_SECONDS = 5 * MINUTE
 MOST_REFUSALS_IN_A_ROW = 5
 PROBES = 3
+# With the API down, each hook would wait for a time-out of its own.
+MOST_FAILED_CHECKS = 3
 SHORTEST_LOG_SECONDS = 3 * DAY
 # A hook that cannot be found is forgotten once it has sent nothing for this long.
 SILENT_HOOK_SECONDS = 7 * DAY
@@ -87,9 +89,9 @@ class Redelivery:
             except ApiError as error:
                 await self._note_unreadable(hook, error)
                 # A hook that the credential does not reach is shown as such. The rest is the job's failure.
-                if not (isinstance(error, ApiRefused) and error.status in (403, 404)):
+                if not is_out_of_reach(error):
                     failures.append(error)
-                if isinstance(error, ApiDown):
+                if isinstance(error, RateLimited) or len(failures) == MOST_FAILED_CHECKS:
                     break
         due.sort(key=lambda event: event.happened_at)
         asked = await self._ask_in_turn(source, due, logs, failures)
@@ -151,7 +153,7 @@ class Redelivery:
                 if isinstance(error, RateLimited):
                     failures.append(error)
                     break
-                if isinstance(error, ApiRefused) and error.status in (401, 403):
+                if is_denied(error):
                     failures.append(error)
                     stopped_hooks.add(hook.id)
                     await self._store.write(hooks.record_error, hook, str(error))

@@ -53,6 +53,13 @@ class Progress(Struct):
     # The key of the last thing that could not be looked into, once for each try.
     stumbled_on: list[str] = []
 
+    def complete(self, walk: Pass) -> None:
+        self.unfinished = None
+        if not self.is_import:
+            self.synced_at, self.etag = walk.began_at, walk.etag
+        if walk.window.is_deep:
+            self.deeply_synced_at = walk.began_at
+
 
 class SyncQuery(PageQuery, kw_only=True):
     source: str | None = None

@@ -154,8 +154,8 @@ async def test_an_empty_or_partial_listing_removes_nobody(with_members, hub, lis
             return web.Response(status=502) if "page" in request.query else None
         if request.path.endswith("/members"):
             return answer([] if listing == "empty" else [{"id": 1, "login": "user1"}])
-        if "/members/" in request.path:
-            return web.Response(status=302, headers={"Location": "/orgs/acme/public_members/someone"})
+        if "/memberships/" in request.path:
+            return answer({"message": "You must be a member of acme"}, 403)
         return None
 
     hub.interfere = interfere

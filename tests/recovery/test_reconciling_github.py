@@ -182,6 +182,29 @@ async def test_a_short_rate_limit_is_sat_out_and_an_endless_one_is_not(connect, 
     assert "after a rate limit" in (await run_job(hookstead, "reconcile"))["summary"]
 
 
+async def test_a_slow_import_lets_the_present_go_first_and_survives_a_refused_page(connect, hub, site, clock):
+    hub.is_sending = False
+    for number in range(250):
+        await hub.open(site, "issue", at=clock.now() - 50 * DAY + number)
+    hookstead = await connect()
+
+    async def slowly(request):
+        if request.query.get("page") == "2" and not any(call.status == 422 for call in hub.calls):
+            return answer({"message": "the cursor has expired"}, 422)
+        if request.query.get("page") == "2":
+            clock.skip(35 * MINUTE)
+            await hub.open(site)
+        return None
+
+    hub.interfere = slowly
+    assert "422" in (await hookstead.post("/syncs", since="90d", wait=True))["error"]
+    await run_job(hookstead, "reconcile")
+    await hookstead.until(lambda: hookstead.sql("SELECT 1 FROM issues WHERE number = 1"))
+    events = [event for event, _ in await recovered(hookstead)]
+    # The new pull request pushed one issue on to the third page.
+    assert events == ["issues.opened"] * 199 + ["pull_request.opened"] + ["issues.opened"] * 51
+
+
 async def test_what_stays_unfinished_is_polled(connect, hub, site, clock):
     hookstead = await connect()
     run = await hub.start_run(site)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import jwt
-from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -168,7 +167,7 @@ class GitHubStandIn(StandIn):
             ("GET", "/orgs/{org}/installation", self._organization_installation),
             ("GET", "/orgs/{org}/repos", self._organization_repositories),
             ("GET", "/orgs/{org}/members", self._members),
-            ("GET", "/orgs/{org}/members/{login}", self._membership),
+            ("GET", "/orgs/{org}/memberships/{login}", self._membership),
             ("GET", REPO, lambda request: self.repository_of(request).json()),
             ("GET", f"{REPO}/installation", self._repository_installation),
         ]
@@ -218,4 +217,4 @@ class GitHubStandIn(StandIn):
 
     def _membership(self, request):
         is_member = request.match_info["login"] in self.members.get(request.match_info["org"], {}).values()
-        return web.Response(status=204 if is_member else 404)
+        return {"state": "active"} if is_member else answer({"message": "Not Found"}, 404)

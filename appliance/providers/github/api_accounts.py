@@ -79,9 +79,9 @@ async def list_members(client: ApiClient, organization: str) -> dict[str, str]:
 
 
 async def has_left(client: ApiClient, organization: str, login: str) -> bool:
-    """GitHub says 404 only to those who see every member. Others it redirects to the public list."""
+    """GitHub says 404 only to those who see every member. To others it says 403."""
     try:
-        await client.request("GET", f"/orgs/{organization}/members/{login}", redirects=0)
+        await client.request("GET", f"/orgs/{organization}/memberships/{login}")
     except ApiRefused as refused:
         return refused.status == 404
     return False
