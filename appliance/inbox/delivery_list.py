@@ -82,10 +82,13 @@ async def read_delivery(inbox: Inbox, sight: Sight, delivery_id: str) -> Deliver
 
 
 async def show_delivery(inbox: Inbox, sight: Sight, delivery_id: str) -> DeliveryDetail:
-    delivery = await read_delivery(inbox, sight, delivery_id)
+    return await detail_of(inbox, sight, await read_delivery(inbox, sight, delivery_id))
+
+
+async def detail_of(inbox: Inbox, sight: Sight, delivery: Delivery) -> DeliveryDetail:
     summaries = await inbox.store.read(_select, sight, Where(), f"id = {delivery.id}", 1)
     if not summaries:
-        raise _not_found(delivery_id)
+        raise _not_found(str(delivery.id))
     tasks = await task_details(inbox, sight, Where().add("delivery_id = ?", delivery.id))
     repeats, repeated_at = await inbox.store.read(_repeats, delivery.id)
     subject = Subject(delivery.source, delivery.event, summaries[0].resource, delivery.recovered is not None)

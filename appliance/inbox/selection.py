@@ -141,7 +141,8 @@ async def _by_delivery(
 ) -> AsyncIterator[tuple[list[int], list[NewTask]]]:
     """For each stretch of deliveries: the route's tasks, and those that it would have today."""
     period = _in_period(inbox, chosen, "received_at", "id")
-    async for low, high in windows_up(inbox.store, "deliveries", BATCH_TASKS):
+    only = None if chosen.delivery_id is None else parse_id("delivery", chosen.delivery_id)
+    async for low, high in windows_up(inbox.store, "deliveries", BATCH_TASKS, only):
         stretch = f"BETWEEN {low} AND {high}"
         deliveries = await inbox.store.read(
             fetch_json,

@@ -20,8 +20,13 @@ async def windows_down(
         before = low
 
 
-async def windows_up(store: Store, table: str, rows: int = WINDOW_ROWS) -> AsyncIterator[tuple[int, int]]:
+async def windows_up(
+    store: Store, table: str, rows: int = WINDOW_ROWS, only: int | None = None
+) -> AsyncIterator[tuple[int, int]]:
     """Ranges of row ids from the oldest up. Rows added meanwhile are left out, so the walk ends."""
+    if only is not None:
+        yield only, only
+        return
     after = 0
     newest = await store.read(lambda db: db.execute(f"SELECT max(rowid) FROM {table}").get) or 0
     while after < newest:
