@@ -87,7 +87,7 @@ class Accounts:
 
     async def forget_workspace(self, workspace: str) -> None:
         """So that a later workspace of the same name starts with nobody in it."""
-        await self.directory.change(_forget_workspace, workspace)
+        await self.directory.change(end_workspace_access, workspace)
 
     def _enabled(self, name: str) -> User:
         user = self.directory.user(name)
@@ -119,20 +119,25 @@ def _set_password(txn: Transaction, name: str, password_hash: str, kept_session:
 
 
 def _disable(txn: Transaction, name: str) -> None:
+    end_access(txn, name)
+    _set(txn, name, "disabled", True)
+
+
+def end_access(txn: Transaction, name: str) -> None:
     txn.db.execute(
-        """UPDATE users SET disabled = true, instance_admin = false, password_hash = NULL WHERE name = :name;
+        """UPDATE users SET instance_admin = false, password_hash = NULL WHERE name = :name;
         DELETE FROM roles WHERE user = :name;
         DELETE FROM credentials WHERE user = :name""",
         {"name": name},
     )
 
 
-def _forget_workspace(txn: Transaction, workspace: str) -> None:
-    txn.db.execute(
-        """DELETE FROM roles WHERE workspace = :workspace;
-        DELETE FROM credentials WHERE scope ->> 'workspace' = :workspace""",
-        {"workspace": workspace},
-    )
+def end_workspace_access(txn: Transaction, workspace: str) -> int:
+    """Remove a workspace's roles and tokens, and give how many they were."""
+    txn.db.execute("DELETE FROM roles WHERE workspace = ?", (workspace,))
+    roles = txn.db.changes()
+    txn.db.execute("DELETE FROM credentials WHERE scope ->> 'workspace' = ?", (workspace,))
+    return roles + txn.db.changes()
 
 
 def _remove(txn: Transaction, name: str) -> None:

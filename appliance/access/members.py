@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import apsw
 
+from appliance.access.accounts import end_access
 from appliance.access.audit import append_entry
 from appliance.access.directory import Directory, User
 from appliance.model.errors import Forbidden
@@ -27,10 +28,11 @@ class GitHubUsers:
         return self._directory.user(name)
 
     def on_left(self, txn: Transaction, source: str, github_id: str) -> None:
-        """Their account goes, with its roles, sign-ins and tokens. A disabled one stays, to stay disabled."""
-        sql = "DELETE FROM users WHERE github_source = ? AND github_id = ? AND NOT disabled RETURNING name"
+        """Their roles, sign-ins and tokens end. As a member of another organization they may come back."""
+        sql = "UPDATE users SET organizations = '[]' WHERE github_source = ? AND github_id = ? RETURNING name"
         if name := txn.db.execute(sql, (source, github_id)).get:
-            append_entry(txn, "GitHub", "remove user", {"name": name, "outcome": "Left an organization."})
+            end_access(txn, name)
+            append_entry(txn, "GitHub", "end access on leaving an organization", {"name": name})
             self._directory.reload_after(txn)
 
     def _admit(self, txn: Transaction, source: str, github_id: str, name: str) -> bool:

@@ -31,6 +31,9 @@ def details_of(*parts: object) -> dict[str, object]:
                 details[key] = one_line(value, 200)
             elif key not in _PRIVATE and isinstance(value, int) and value is not False:
                 details[key] = value
+    # The name says enough, and erasure can find a person there but not within a sentence.
+    if "name" in details:
+        details.pop("outcome", None)
     return details
 
 

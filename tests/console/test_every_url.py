@@ -107,7 +107,10 @@ async def test_each_url_admits_only_its_roles_and_neither_shows_nor_changes_anot
                     is_right &= seen.status >= 400 or "{" not in pattern
                 else:
                     is_right = seen.status < 500 if is_allowed else seen.status == (403 if met else 401)
-                if not is_right or PRIVATE in seen.html or "umbrella" in seen.html:
+                # A page may repeat a name that it was given, and the metrics name every route.
+                may_name = "rival" in f"{path}{options}" or need == "metrics"
+                private = [PRIVATE, "umbrella", *([] if may_name else ["rival"])]
+                if not is_right or any(word in seen.html for word in private):
                     wrong.append((who, method, path, options, seen.status, seen.text[:200]))
     assert wrong == []
     assert await state() == before

@@ -56,9 +56,11 @@ async def test_an_edit_changes_only_what_was_asked_and_keeps_comments(admin):
     assert settings(admin).routes["deploy"].events == ("push", "create")
 
 
-async def test_no_page_shows_a_secret(admin):
-    await admin.post("/settings/alerts", name="chat", on="failure", notify="json://127.0.0.1:9/hush-alert")
-    await admin.post("/settings/sources/github/api", token="hush-token", api_url="http://127.0.0.1:9")
+async def test_no_page_shows_a_secret(admin, destination):
+    await admin.post(
+        "/settings/alerts", name="chat", on="failure", notify=f"json://127.0.0.1:{destination.port}/hush"
+    )
+    await admin.post("/settings/sources/github/api", token="hush-token", api_url=destination.url)
     assert settings(admin).sources["github"].token.value == "hush-token"
     for path in ("routes", "routes/app", "routes/deploy", "sources/github", "alerts"):
         page = await admin.get(f"/settings/{path}")
@@ -66,10 +68,10 @@ async def test_no_page_shows_a_secret(admin):
     assert "hush" not in (await admin.get("/audit")).html
 
 
-async def test_an_edit_can_set_no_command_read_no_file_and_redirect_no_secret(admin):
-    await admin.post("/settings/sources/github/api", token="the-token", api_url="http://127.0.0.1:9")
+async def test_an_edit_can_set_no_command_read_no_file_and_redirect_no_secret(admin, destination):
+    await admin.post("/settings/sources/github/api", token="the-token", api_url=destination.url)
     before = written(admin)
-    elsewhere = "http://127.0.0.1:8/"
+    elsewhere = f"{destination.url}/elsewhere"
     for path, form, complaint in (
         ("routes/app", {"destination": "url", "url": elsewhere}, "secrets to a new address"),
         ("routes/app", {"destination": "pull"}, "secrets to a new address"),

@@ -2,8 +2,12 @@ import asyncio
 
 import aiohttp
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 from appliance.access.accounts import Accounts
+from appliance.config.sections.server import Server
+from appliance.console.channel import require_privacy
+from appliance.model.errors import Forbidden
 from tests.support.browser import close_code
 
 PASSWORD = "a long enough phrase"
@@ -168,6 +172,17 @@ async def test_signing_in_from_afar_needs_https(start, browse, settings, headers
     assert complaint in (await browser.request("GET", link, headers=headers)).text
     assert not await is_signed_in(browser)
     assert (await browser.get(link)).status == 200
+
+
+def test_without_a_proxy_the_peer_decides():
+    def arriving_from(address):
+        return make_mocked_request("POST", "/sign-in").clone(remote=address)
+
+    for address in ("127.0.0.1", "::1", "::ffff:127.0.0.1"):
+        require_privacy(arriving_from(address), Server())
+    require_privacy(arriving_from("192.168.1.20").clone(scheme="https"), Server())
+    with pytest.raises(Forbidden, match="plain HTTP"):
+        require_privacy(arriving_from("192.168.1.20"), Server())
 
 
 async def test_behind_an_https_proxy_links_keep_its_prefix_and_a_preview_spends_nothing(start, browse):

@@ -59,7 +59,7 @@ async def overview(parts: Parts, caller: Caller, settings: Settings, query: Over
             (name, colour) for colour, name in enumerate(busiest + ["others"] * (len(totals) > len(busiest)))
         ],
         columns=[(moment(start), _split(column, busiest)) for start, column in columns],
-        routes=routes,
+        routes=sorted(routes, key=lambda one: one.route not in settings.routes),
         notices=await parts[Overview].notices(sight, routes),
         sources=[
             SourceRow(name, source.sender().title, totals[name], last.get(name))
