@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import apsw
 
+from appliance.access.accounts import end_workspace_access
 from appliance.access.directory import Directory
 from appliance.activity import forgetting as activity
 from appliance.alerts import history as alerts
@@ -72,7 +73,7 @@ class Records:
             "activity": await activity.forget_unfollowed(self.store, without_it),
             "alerts": await self.store.write(alerts.forget_workspace, name),
             "review_runs": await reviews.forget_unfollowed(self.store, without_it),
-            "roles_and_tokens": await self.directory.change(_remove_access, name),
+            "roles_and_tokens": await self.directory.change(end_workspace_access, name),
         }
 
 
@@ -94,10 +95,3 @@ def _remove_account(txn: Transaction, source: str, user_id: str) -> int:
             {"name": name, "blot": BLOT},
         )
     return len(removed)
-
-
-def _remove_access(txn: Transaction, workspace: str) -> int:
-    """Or they would count again in a new workspace of the same name."""
-    return sum(
-        len(fetch_all(txn.db, f"DELETE {rows} RETURNING 1", (workspace,))) for rows in (_ROLES, _TOKENS)
-    )
