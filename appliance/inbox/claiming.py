@@ -103,6 +103,7 @@ def lease(txn: Transaction, tasks: list[DueTask]) -> None:
 def hasten_waiting(txn: Transaction, queue: Queue) -> None:
     """The destination is back, so the tasks that waited only for that are due."""
     txn.db.execute(
-        f"UPDATE tasks SET due_at = :now WHERE {_READY} AND due_at > :now AND down_since IS NOT NULL",
+        f"""UPDATE tasks SET due_at = :now
+        WHERE {_READY} AND due_at > :now AND down_since IS NOT NULL AND NOT wait_was_asked""",
         {"route": queue.route, "workspace": queue.workspace, "now": txn.steady},
     )

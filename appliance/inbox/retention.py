@@ -7,6 +7,8 @@ import apsw
 from appliance.config.sections.retention import Retention
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.settling import end_unleased
+from appliance.inbox.tasks import task_change
+from appliance.metrics import Metrics
 from appliance.model.task import Queue
 from appliance.model.text import counted
 from appliance.model.transaction import Transaction
@@ -38,14 +40,23 @@ Cutoffs = Mapping[str, float | str]
 Act = Callable[[Transaction, str, list[int]], None]
 
 
-async def apply_retention(inbox: Inbox, kept: Retention) -> str:
+async def apply_retention(inbox: Inbox, kept: Retention, metrics: Metrics) -> str:
     store, now = inbox.store, inbox.clock.cautious_now()
     cutoffs = {name: now - getattr(kept, name) for name in ("finished", "dead", "ids", "waiting")}
 
     def give_up(txn: Transaction, table: str, ids: list[int]) -> None:
-        sql = "SELECT DISTINCT workspace, route FROM tasks WHERE id IN (SELECT value FROM json_each(?))"
-        inbox.lanes.wake_after_commit(txn, [Queue(*row) for row in txn.db.execute(sql, (json_list(ids),))])
-        end_unleased(txn, ids, "dead", f"it waited more than {spell_duration(kept.waiting)}")
+        reason = f"it waited more than {spell_duration(kept.waiting)}"
+        found = fetch_json(
+            txn.db,
+            """SELECT json_group_array(json_array(id, delivery_id, workspace, route)) FROM tasks
+            WHERE id IN (SELECT value FROM json_each(?))""",
+            (json_list(ids),),
+        )
+        end_unleased(txn, ids, "dead", reason)
+        for task_id, delivery_id, workspace, route in found:
+            txn.changes.append(task_change(Queue(workspace, route), task_id, "dead", delivery_id, reason))
+            txn.after_commit.append(metrics.dead_letters.labels(route).inc)
+        inbox.lanes.wake_after_commit(txn, [Queue(*row[2:]) for row in found])
 
     deliveries = await sweep(store, "deliveries", _EXPIRED_DELIVERY, cutoffs, size="size")
     await sweep(store, "tasks", _EXPIRED_OWN_TASK, cutoffs)

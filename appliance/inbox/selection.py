@@ -22,6 +22,8 @@ from appliance.store.rows import fetch_json, json_list
 from appliance.store.windows import windows_up
 
 BATCH_TASKS = 200
+# Times are stored more finely than they are shown, and one that is copied must include its delivery.
+SHOWN_SECONDS = 1e-6
 
 
 class Selection(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -49,14 +51,14 @@ async def replay_tasks(inbox: Inbox, sight: Sight, chosen: Replay) -> int:
     to = None if chosen.to is None else _queue_of(inbox, sight, chosen.to)
     if to and not (chosen.route or chosen.ids):
         raise UserError("with `to`, also say which tasks move: by `route` or `ids`")
-    if chosen.only_missing and not chosen.route:
-        raise UserError("`only_missing` needs a route")
     fills_gaps = chosen.route and chosen.ids is None and not (chosen.state or chosen.reason or to)
     queues = [
         queue
         for queue in inbox.routing.queues
         if fills_gaps and queue.route == chosen.route and sight.has_workspace(queue.workspace)
     ]
+    if chosen.only_missing and not queues:
+        raise UserError("`only_missing` needs a route that takes deliveries, and no ids, state, reason or to")
     where = _task_filter(inbox, sight, chosen)
     if to:
         where.add("delivery_id IS NOT NULL")
@@ -106,10 +108,11 @@ def _task_filter(inbox: Inbox, sight: Sight, chosen: Selection) -> Where:
 
 def _in_period(inbox: Inbox, chosen: Selection, time_column: str, delivery_column: str) -> Where:
     where = Where()
-    for bound, comparison in ((chosen.since, ">="), (chosen.until, "<=")):
+    for bound, comparison in ((chosen.since, ">= ? -"), (chosen.until, "<= ? +")):
         if bound is not None:
             try:
-                where.add(f"{time_column} {comparison} ?", parse_time(bound, inbox.clock.now()).timestamp())
+                seconds = parse_time(bound, inbox.clock.now()).timestamp()
+                where.add(f"{time_column} {comparison} {SHOWN_SECONDS}", seconds)
             except ValueError as error:
                 raise UserError(str(error)) from None
     if chosen.delivery_id is not None:

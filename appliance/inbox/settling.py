@@ -69,7 +69,8 @@ def record(txn: Transaction, settlements: Sequence[Settlement]) -> None:
         claim, outcome, seconds = one.claim, one.outcome, one.duration_seconds
         tasks.append(
             (claim.id, one.state, steady + one.wait_seconds, one.wait_seconds, seconds is not None,
-             one.spends_attempt, one.down_since, None if one.state == "queued" else now, one.reason)
+             one.spends_attempt, one.down_since, None if one.state == "queued" else now, one.reason,
+             (outcome.retry_after_seconds or 0) > 0)
         )  # fmt: skip
         if seconds is not None:
             attempts.append(
@@ -85,6 +86,7 @@ def record(txn: Transaction, settlements: Sequence[Settlement]) -> None:
         """UPDATE tasks SET
             state = column2, due_at = column3, wait = column4, tries = tries + column5,
             attempts = attempts + column6, down_since = column7, ended_at = column8, reason = column9,
+            wait_was_asked = column10,
             crashes = iif(column5, 0, crashes), crashes_alone = iif(column5, 0, crashes_alone)
         FROM ({rows}) WHERE id = column1""",
         tasks,

@@ -87,8 +87,11 @@ async def task_details(inbox: Inbox, sight: Sight, where: Where) -> list[TaskDet
 
 def why_held(inbox: Inbox, queue: Queue) -> str | None:
     """Why nothing in a queue is being run, if that is so."""
-    if queue.route not in inbox.current.settings.route_names():
+    settings = inbox.current.settings
+    if queue.route not in settings.route_names():
         return "its route is no longer in the settings; drop it, or replay it to another route"
+    if (route := settings.routes.get(queue.route)) and settings.workspace_of(route) != queue.workspace:
+        return f"its route now belongs to another workspace; drop it, or replay it with --to {queue.route}"
     return "paused" if inbox.pauses.holding_since(queue) else None
 
 

@@ -5,6 +5,7 @@ request objects are of no use to a forward, and would double its cost.
 """
 
 import asyncio
+from base64 import b64encode
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -33,14 +34,15 @@ class Poster:
     def __init__(self, url: str, connector: aiohttp.BaseConnector) -> None:
         self._connector = connector
         self._loop = asyncio.get_running_loop()
-        # Never sent. It tells the pool where to connect, and spells Host and any credentials in the URL.
-        self._model = aiohttp.ClientRequest("POST", URL(url), loop=self._loop)
+        target = URL(url)
+        # Never sent. It tells the pool where to connect, and spells Host.
+        self._model = aiohttp.ClientRequest("POST", target.with_user(None), loop=self._loop)
         self._request_line = f"POST {self._model.url.raw_path_qs} HTTP/1.1"
-        self._own_headers = {
-            name: self._model.headers[name]
-            for name in ("Host", "Authorization")
-            if name in self._model.headers
-        }
+        self._own_headers = {"Host": self._model.headers["Host"]}
+        if target.user or target.password:
+            # aiohttp would raise on any character beyond Latin-1.
+            credentials = f"{target.user or ''}:{target.password or ''}".encode()
+            self._own_headers["Authorization"] = f"Basic {b64encode(credentials).decode()}"
 
     async def post(self, headers: CIMultiDict[str], body: bytes) -> Answer:
         """Raises `aiohttp.ClientError`, or `HttpProcessingError` for an answer that is not HTTP."""
@@ -73,8 +75,8 @@ class Poster:
 
 async def _end_of(content: aiohttp.StreamReader) -> bytes:
     tail = b""
-    # The status has been given, so an answer that breaks off or is endless changes nothing.
-    with suppress(aiohttp.ClientError, HttpProcessingError):
+    # The status is given, so an answer that breaks off, is endless or outlasts its time changes nothing.
+    with suppress(aiohttp.ClientError, HttpProcessingError, asyncio.CancelledError):
         while not content.at_eof() and content.total_bytes <= MOST_READ_BYTES:
             tail = (tail + await content.readany())[-KEPT_BYTES:]
     return tail

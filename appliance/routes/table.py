@@ -49,7 +49,8 @@ class RouteTable:
             self._workers.serve(name, None)
         resigners = {name: Resigner(source) for name, source in settings.sources.items()}
         for name, route in settings.routes.items():
-            self._workers.serve(name, self._consumer(name, route, resigners if route.resign else {}))
+            consumer = self._consumer(name, route, resigners if route.resign else {})
+            self._workers.serve(name, consumer, settings.workspace_of(route))
         self._served = set(settings.routes)
         self._forget_unused(settings)
 

@@ -2,11 +2,9 @@
 
 import asyncio
 
-from jmespath.exceptions import JMESPathError
-
 from appliance.config.condition import Condition
 from appliance.model.delivery import Delivery
-from appliance.model.documents import ANY_JSON, SMALL_BODY_BYTES, Unreadable, read_document
+from appliance.model.documents import ANY_JSON, SMALL_BODY_BYTES, read_document
 from appliance.model.task import Claim
 from appliance.model.text import one_line
 
@@ -15,7 +13,8 @@ def why_filtered(condition: Condition, delivery: Delivery) -> str | None:
     try:
         if condition.holds(read_document(delivery.document(), ANY_JSON)):
             return None
-    except (Unreadable, JMESPathError, TypeError, ValueError, RecursionError) as error:
+    except Exception as error:
+        # JMESPath lets through whatever Python raises on an odd value.
         return f"filtered: `when` cannot be applied: {one_line(str(error))}"
     return f"filtered: {one_line(condition.text)} is not true"
 

@@ -20,6 +20,7 @@ async def wire(core: Core) -> None:
     core.closing.push_async_callback(table.close)
     core.parts.add(pull.Leases(table, core.inbox, core.metrics))
     core.api.add(pull.endpoints)
+    core.current.follow(lambda _: core.workers.probe_again())
 
     async def end_polls(admin: web.Application) -> None:
         for route in table.pull_routes.values():

@@ -16,7 +16,8 @@ async def wire(core: Core) -> None:
     async def remove_the_old() -> str:
         # The inbox's turn is last, since it gives free pages back.
         removed = [await sweep() for sweep in core.sweepers]
-        return "; ".join([await apply_retention(core.inbox, core.current.settings.retention), *removed])
+        own = await apply_retention(core.inbox, core.current.settings.retention, core.metrics)
+        return "; ".join([own, *removed])
 
     def schedule_retention(settings: Settings) -> None:
         # Hourly, unless deliveries are kept for less than that.

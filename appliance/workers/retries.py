@@ -43,6 +43,10 @@ class Health:
             return _wait_for_destination(claim, outcome, policy, now)
         return _spend_attempt(claim, outcome, policy)
 
+    def probe_by(self, time: float) -> None:
+        if self.probe_at is not None:
+            self.probe_at = min(self.probe_at, time)
+
     def _note_success(self, claim: Claim) -> None:
         self._successes += 1
         self._successes_at_failure.pop(claim.id, None)
@@ -58,14 +62,13 @@ class Health:
         if len(self._failing_lanes) < OUTAGE_LANES:
             self._failing_lanes.add(claim.lane)
         outage = policy.repeatable and len(self._failing_lanes) >= OUTAGE_LANES
-        if outcome.verdict == "unreachable" or outage:
+        if outcome.verdict == "unreachable" or (outage and not others_succeed):
             gap = _retry_after(outcome) or min(PROBE_GAP_SECONDS, policy.backoff_seconds)
             self.probe_at = now + gap
         at_fault = outcome.verdict == "unreachable" or (
             not others_succeed and (outage or outcome.verdict == "overloaded")
         )
-        # One that named its own time to come back is not asked sooner.
-        self._has_waiters |= at_fault and not outcome.retry_after_seconds
+        self._has_waiters |= at_fault
         return at_fault
 
 

@@ -33,6 +33,8 @@ class Worker(QueueLoop):
         self._trial = trial
         self._running: dict[int, asyncio.Task[None]] = {}
         self._running_bytes = 0
+        # The running task that was started to see whether the destination is back.
+        self._probe_id: int | None = None
         self._settlements: list[Settlement] = []
         self._last_start_at = 0.0
         self._unstarted = 0
@@ -68,6 +70,8 @@ class Worker(QueueLoop):
             for task in due.tasks:
                 self._running_bytes += task.size
                 self._unstarted += 1
+                if self.health.probe_at is not None:
+                    self._probe_id = task.id
                 self._running[task.id] = asyncio.create_task(self._work(task, consumer))
         # A limit on this claim, rather than on the route, may have left due tasks behind.
         if due.tasks and (len(due.tasks) == MOST_PER_CLAIM or self._running_bytes >= BYTES_IN_FLIGHT):
@@ -83,7 +87,9 @@ class Worker(QueueLoop):
         if consumer is None or not super().could_claim():
             return 0, None
         policy, probe_at = consumer.policy, self.health.probe_at
-        slots = min((policy.concurrency if probe_at is None else 1) - len(self._running), MOST_PER_CLAIM)
+        slots = min(policy.concurrency - len(self._running), MOST_PER_CLAIM)
+        if probe_at is not None:
+            slots = min(slots, 0 if self._probe_id in self._running else 1)
         if consumer.demand:
             slots = min(slots, consumer.demand() - self._unstarted)
         if policy.spacing_seconds:

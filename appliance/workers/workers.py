@@ -18,22 +18,25 @@ class Workers:
     def __init__(self, inbox: Inbox, metrics: Metrics) -> None:
         self._inbox = inbox
         self._metrics = metrics
-        self._consumers: dict[str, Consumer] = {}
+        self._consumers: dict[str, tuple[Consumer, str | None]] = {}
         self._batch_handlers: dict[str, BatchHandler] = {}
         self._workers: dict[Queue, QueueLoop] = {}
         self._loops: list[asyncio.Task[None]] = []
         self._trial = asyncio.Lock()
         self._accepts_work = False
 
-    def serve(self, route: str, consumer: Consumer | None) -> None:
-        """Say how a route's tasks get done from now on. With None they wait."""
+    def serve(self, route: str, consumer: Consumer | None, workspace: str | None = None) -> None:
+        """Say how a route's tasks get done from now on. With None they wait.
+
+        With a `workspace`, the tasks that a route of this name left in any other wait too.
+        """
         if consumer:
-            self._consumers[route] = consumer
+            self._consumers[route] = consumer, workspace
         else:
             self._consumers.pop(route, None)
         for worker in self._workers.values():
             if worker.queue.route == route and isinstance(worker, Worker):
-                worker.consumer = consumer
+                worker.consumer = self._consumer_of(worker.queue)
                 worker.wake()
 
     def serve_batches(self, route: str, handler: BatchHandler) -> None:
@@ -55,6 +58,13 @@ class Workers:
     def wake_route(self, route: str) -> None:
         for queue, worker in self._workers.items():
             if queue.route == route:
+                worker.wake()
+
+    def probe_again(self) -> None:
+        """The settings have changed, so a destination that asked for a long rest may have been replaced."""
+        for worker in self._workers.values():
+            if isinstance(worker, Worker):
+                worker.health.probe_by(self._inbox.clock.steady())
                 worker.wake()
 
     def is_down(self, queue: Queue) -> bool:
@@ -88,5 +98,9 @@ class Workers:
         if handler := self._batch_handlers.get(queue.route):
             return BatchWorker(queue, self._inbox, self._metrics, handler)
         worker = Worker(queue, self._inbox, self._metrics, self._trial)
-        worker.consumer = self._consumers.get(queue.route)
+        worker.consumer = self._consumer_of(queue)
         return worker
+
+    def _consumer_of(self, queue: Queue) -> Consumer | None:
+        consumer, workspace = self._consumers.get(queue.route, (None, None))
+        return consumer if workspace in (None, queue.workspace) else None

@@ -53,6 +53,15 @@ async def test_since_and_until_choose_by_the_time_of_arrival(start, route, desti
     assert await forwarded(hookstead, destination) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("unshown", [0.3e-6, 0.7e-6])
+async def test_since_and_until_include_a_time_as_the_api_shows_it(start, route, clock, unshown):
+    hookstead = await start(route("app"))
+    clock.advance(unshown)
+    await send_numbers(hookstead, [1])
+    shown = (await hookstead.items("/deliveries"))[0]["received_at"]
+    assert await hookstead.post("/tasks/replay", route="app", since=shown, until=shown) == {"replayed": 1}
+
+
 async def test_a_removed_routes_tasks_wait_visibly_and_can_move(start, route, destination):
     hookstead = await start(route("old"))
     await hookstead.post("/pause", route="old")
@@ -63,6 +72,25 @@ async def test_a_removed_routes_tasks_wait_visibly_and_can_move(start, route, de
     assert await hookstead.post("/tasks/drop", ids=[newest["id"]]) == {"dropped": 1}
     assert await hookstead.post("/tasks/replay", route="old", state="queued", to="new") == {"replayed": 2}
     assert await forwarded(hookstead, destination) == [0, 1]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_route_gets_no_tasks_that_its_name_had_in_another_workspace(
+    start, route, destination, restarts
+):
+    workspaces = '[workspaces.ours]\n[workspaces.theirs]\nresources = ["theirs/*"]\n'
+    hookstead = await start(workspaces + route("app", 'workspace = "ours"'))
+    await hookstead.post("/pause", route="app")
+    await hookstead.send(push(1))
+    change = hookstead.restart if restarts else hookstead.reconfigure
+    await change(workspaces + route("app", 'workspace = "theirs"'))
+    await hookstead.post("/resume", route="app")
+    await hookstead.send(push(2, "theirs/site"))
+    assert await forwarded(hookstead, destination) == [2]
+    [held] = await hookstead.items("/tasks", route="app", workspace="ours")
+    assert "now belongs to another workspace" in held["reason"]
+    await hookstead.post("/tasks/replay", route="app", state="queued", to="app")
+    assert await forwarded(hookstead, destination) == [1]
 
 
 async def test_a_repeat_requeues_only_dead_tasks(start, route, destination):
@@ -82,6 +110,8 @@ async def test_a_repeat_requeues_only_dead_tasks(start, route, destination):
         ({"stat": "dead"}, "did you mean 'state'"),
         ({"since": "yesterday-ish"}, "is not a time"),
         ({"state": "dead", "to": "app"}, "say which tasks move"),
+        ({"route": "app", "state": "done", "only_missing": True}, "`only_missing` needs"),
+        ({"route": "alerts", "only_missing": True}, "`only_missing` needs"),
     ],
 )
 async def test_a_replay_that_is_unclear_does_nothing(start, route, body, words):

@@ -160,3 +160,14 @@ async def test_low_disk_is_told_to_system_alerts(start, destination, monkeypatch
     await hookstead.core.parts[Watch].look()
     [told] = await destination.until(1)
     assert "The disk is running low" in told.json["title"]
+
+
+async def test_a_task_that_waited_too_long_is_counted_and_announced(start):
+    hookstead = await start('[routes.app]\nsources = ["github"]\npull = true\n[retention]\nwaiting = "1m"')
+    await hookstead.send()
+    changes = []
+    hookstead.core.store.writer.before_commit.append(lambda txn: changes.extend(txn.changes))
+    await hookstead.pass_time(61)
+    await hookstead.post("/schedule/retention/run", wait=True)
+    assert (await hookstead.metrics())['dead_letters_total{route="app"}'] == 1
+    assert [change.data.state for change in changes if change.type == "task"] == ["dead"]

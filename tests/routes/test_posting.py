@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from appliance.model.clock import Clock
 from tests.support.instance import push
 
 
@@ -74,6 +75,22 @@ async def test_each_kind_of_answer(forward, answer, closes, attempt, connections
     assert forward.connections == connections
 
 
+async def test_a_200_whose_body_never_ends_is_not_sent_again(start):
+    async def serve(reader, writer):
+        await _head(reader)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\nworking")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        route = f'[routes.app]\nsources = ["github"]\nurl = "{url}"\ntimeout = "500ms"'
+        hookstead = await start(route, clock=Clock())
+        await hookstead.send()
+        await hookstead.idle()
+        assert [task["state"] for task in await hookstead.items("/tasks", route="app")] == ["done"]
+
+
 async def test_an_answer_before_the_body_was_read_ends_that_connection(forward):
     answer = b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"
     assert await forward(answer, reads_body=False, padding=20 * 2**20) == [("failed", 413, None)] * 2
@@ -85,3 +102,8 @@ async def test_the_url_gives_the_path_the_host_and_credentials(forward):
     assert forward.head.startswith(b"POST /a%20b?c=d HTTP/1.1\r\n")
     assert forward.head.count(b"\r\nHost: 127.0.0.1:") == 1
     assert b"\r\nAuthorization: Basic YTpi\r\n" in forward.head
+
+
+async def test_credentials_beyond_latin_1_are_sent_as_utf_8(forward):
+    await forward(b"HTTP/1.1 204 No Content\r\n\r\n", credentials="a:%E2%82%AC@")
+    assert b"\r\nAuthorization: Basic YTrigqw=\r\n" in forward.head

@@ -101,3 +101,12 @@ async def test_when_lets_some_through_and_says_why_not_the_others(start, route, 
     assert false["reason"] == "filtered: length(labels) > `0` is not true"
     assert "invalid type for value: 7" in raised["reason"]
     assert "not JSON" in unreadable["reason"]
+
+
+async def test_a_filter_that_overflows_ignores_the_task(start, route):
+    hookstead = await start(route + 'when = "ceil(to_number(number)) > `0`"')
+    await hookstead.send(push("1e999"))
+    await hookstead.idle()
+    [task] = await hookstead.items("/tasks", route="app")
+    assert task["state"] == "ignored"
+    assert "infinity" in task["reason"]

@@ -130,6 +130,19 @@ async def test_a_jump_of_the_wall_clock_neither_hastens_nor_stalls_a_retry(
     assert len(destination.received) == 2
 
 
+async def test_another_lanes_success_does_not_cut_retry_after_short(start, route, destination):
+    later = {"status": 429, "headers": {"Retry-After": "90"}}
+    destination.answer = lambda received: web.Response(**later) if received.json["number"] == 1 else 200
+    hookstead = await start(route)
+    await hookstead.send(push(1))
+    await hookstead.idle()
+    await hookstead.send(push(2, "acme/other"))
+    await hookstead.pass_time(89)
+    assert numbers(destination) == [1, 2]
+    await hookstead.pass_time(1)
+    assert numbers(destination) == [1, 2, 1]
+
+
 async def test_a_time_out_spends_an_attempt(start, route, destination, clock):
     destination.answer = lambda received: asyncio.Event().wait()
     hookstead = await start(route + 'timeout = "5s"\nmax_attempts = 1')
@@ -139,12 +152,38 @@ async def test_a_time_out_spends_an_attempt(start, route, destination, clock):
     assert "no result within 5 s" in (await hookstead.until_tasks(1, state="dead"))[0]["reason"]
 
 
+async def test_lanes_that_fail_while_others_succeed_hold_up_no_other(start, route, destination):
+    later = {"status": 500, "headers": {"Retry-After": "600"}}
+    destination.answer = lambda received: web.Response(**later) if received.json["number"] < 3 else 200
+    hookstead = await start(route)
+    for number in range(3):
+        for body in (push(number, f"acme/{number}"), push(10)):
+            await hookstead.send(body)
+            await hookstead.idle()
+    await hookstead.pass_time(600)
+    await hookstead.send(push(11))
+    await hookstead.idle()
+    assert numbers(destination)[-1] == 11
+
+
 async def test_redirects_are_not_followed(start, route, destination):
     destination.answer = lambda received: web.Response(status=307, headers={"Location": destination.url})
     hookstead = await start(route + "max_attempts = 1")
     await hookstead.send()
     assert "redirects" in (await hookstead.until_tasks(1, state="dead"))[0]["reason"]
     assert len(destination.received) == 1
+
+
+async def test_a_reload_ends_the_wait_that_the_old_destination_asked_for(start, route, destination):
+    destination.answer = lambda received: web.Response(status=503, headers={"Retry-After": "3600"})
+    hookstead = await start(route)
+    for number in range(3):
+        await hookstead.send(push(number, f"acme/{number}"))
+    await hookstead.idle()
+    await hookstead.reconfigure(route.replace("/hook", "/elsewhere"))
+    await hookstead.send(push(3, "acme/new"))
+    await hookstead.pass_time(1)
+    assert numbers(destination)[-1] == 3
 
 
 async def test_a_stuck_route_delays_no_other(start, route, destination):
@@ -156,6 +195,17 @@ async def test_a_stuck_route_delays_no_other(start, route, destination):
         await hookstead.send(push(number, f"acme/{number}"))
     await hookstead.until_tasks(6, route="quick", state="done")
     assert len(await destination.until(3)) == 3
+
+
+async def test_a_slow_task_from_before_an_outage_does_not_keep_probes_out(start, route, destination, clock):
+    destination.answer = lambda received: asyncio.Event().wait() if received.json["number"] == 0 else 500
+    hookstead = await start(route + 'timeout = "1h"')
+    for number in range(4):
+        await hookstead.send(push(number, f"acme/{number}"))
+    await hookstead.until_tasks(3, retrying="true")
+    destination.answer = lambda received: 200
+    clock.advance(3)
+    await destination.until(7, seconds=3)
 
 
 async def test_an_interrupted_task_spends_no_attempt_and_keeps_its_id(start, route, destination):

@@ -50,6 +50,8 @@ CREATE TABLE tasks (
     due_at REAL,
     -- The wait that due_at stands for, so that a start-up can correct it if the clock went back.
     wait REAL NOT NULL DEFAULT 0,
+    -- The destination named that wait, so its recovery does not cut it short.
+    wait_was_asked INTEGER NOT NULL DEFAULT 0,
     epoch INTEGER NOT NULL DEFAULT 0,
     tries INTEGER NOT NULL DEFAULT 0,
     attempts INTEGER NOT NULL DEFAULT 0,
