@@ -79,7 +79,9 @@ async def resume(inbox: Inbox, sight: Sight, body: PauseTarget) -> Paused:
 async def set_paused(inbox: Inbox, sight: Sight, target: PauseTarget, paused: bool) -> Paused:
     if (target.workspace is None) == (target.route is None):
         raise UserError("name either a workspace or a route")
-    if target.route is not None:
+    # A pause outlives its route, and must not lie in wait for a new one of that name.
+    is_left_over = sight.workspaces is None and ("route", target.route) in inbox.pauses.since
+    if target.route is not None and not is_left_over:
         routes = _routes_in(inbox.current.settings, sight)
         if target.route not in routes:
             raise NotFound(unknown("route", target.route, routes))

@@ -10,6 +10,8 @@ from appliance.store.rows import fetch_all
 # A task that was running at this many crashes in a row is a suspect. Suspects run one at a time.
 SUSPECT_AFTER_CRASHES = 3
 DEAD_AFTER_CRASHES_ALONE = 5
+# Under steady traffic a suspect may never be alone, and a loop of crashes must still end.
+DEAD_AFTER_CRASHES = 50
 
 
 def leased_task_ids(db: apsw.Connection) -> set[int]:
@@ -21,19 +23,24 @@ def put_on_trial(txn: Transaction, task_id: int | None) -> None:
 
 
 def release_old_leases(txn: Transaction) -> None:
-    convicted = fetch_all(
+    on_trial = fetch_all(
         txn.db,
-        """UPDATE tasks SET crashes_alone = crashes_alone + 1
-        WHERE id = (SELECT task_on_trial FROM inbox) AND state = 'leased' RETURNING id, crashes_alone""",
+        """UPDATE tasks SET crashes_alone = crashes_alone + NOT EXISTS (
+            SELECT 1 FROM tasks WHERE state = 'leased' AND crashes < ?
+        )
+        WHERE id = (SELECT task_on_trial FROM inbox) AND state = 'leased'
+        RETURNING id, crashes + 1, crashes_alone""",
+        (SUSPECT_AFTER_CRASHES,),
     )
     txn.db.execute(
         """UPDATE tasks SET state = 'queued', crashes = crashes + 1, wait = 0,
             reason = 'Hookstead stopped while this ran' WHERE state = 'leased';
         UPDATE inbox SET task_on_trial = NULL WHERE task_on_trial IS NOT NULL"""
     )
-    for task_id, crashes in convicted:
-        if crashes >= DEAD_AFTER_CRASHES_ALONE:
-            end_unleased(txn, [task_id], "dead", f"Hookstead crashed {crashes} times while running it alone")
+    for task_id, crashes, alone in on_trial:
+        if alone >= DEAD_AFTER_CRASHES_ALONE or crashes >= DEAD_AFTER_CRASHES:
+            reason = f"Hookstead crashed {crashes} times while it ran, {alone} of them when it ran alone"
+            end_unleased(txn, [task_id], "dead", reason)
     # The wall clock may have gone back since these were set.
     txn.db.execute(
         """UPDATE tasks INDEXED BY tasks_ready SET due_at = :now + wait

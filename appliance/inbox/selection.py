@@ -121,22 +121,26 @@ def _in_period(inbox: Inbox, chosen: Selection, time_column: str, delivery_colum
 
 
 async def _matching(inbox: Inbox, chosen: Selection, where: Where) -> AsyncIterator[list[int]]:
-    # All are found first: an earlier replay gave some tasks ids out of their deliveries' order.
-    found: list[tuple[int, int]] = []
+    async for stretch in _stretches(inbox, chosen):
+        ids = await inbox.store.read(_tasks_where, where, stretch)
+        for start in range(0, len(ids), BATCH_TASKS):
+            yield ids[start : start + BATCH_TASKS]
+
+
+async def _stretches(inbox: Inbox, chosen: Selection) -> AsyncIterator[str]:
     if chosen.ids is not None or chosen.delivery_id is not None:
-        found = await inbox.store.read(_tasks_where, where, "true")
-    else:
-        async for low, high in windows_up(inbox.store, "tasks"):
-            found += await inbox.store.read(_tasks_where, where, f"id BETWEEN {low} AND {high}")
-    found.sort()
-    for start in range(0, len(found), BATCH_TASKS):
-        yield [task_id for _, task_id in found[start : start + BATCH_TASKS]]
+        yield "true"
+        return
+    yield "delivery_id IS NULL"
+    # By delivery, since an earlier replay gave some tasks ids out of that order.
+    async for low, high in windows_up(inbox.store, "deliveries"):
+        yield f"delivery_id BETWEEN {low} AND {high}"
 
 
-def _tasks_where(db: apsw.Connection, where: Where, stretch: str) -> list[tuple[int, int]]:
-    sql = f"""SELECT json_group_array(json_array(coalesce(delivery_id, id), id))
-        FROM tasks WHERE {stretch} AND {where}"""
-    return [(arrival, task_id) for arrival, task_id in fetch_json(db, sql, where.values)]
+def _tasks_where(db: apsw.Connection, where: Where, stretch: str) -> list[int]:
+    sql = f"SELECT json_group_array(id ORDER BY delivery_id, id) FROM tasks WHERE {stretch} AND {where}"
+    ids: list[int] = fetch_json(db, sql, where.values)
+    return ids
 
 
 async def _by_delivery(
@@ -168,7 +172,7 @@ async def _by_delivery(
             if chosen.only_missing
             else await inbox.store.read(_tasks_where, where, f"delivery_id {stretch}")
         )
-        yield [task_id for _, task_id in existing], wanted
+        yield existing, wanted
 
 
 def _requeue_and_fill(txn: Transaction, inbox: Inbox, ids: list[int], wanted: list[NewTask]) -> int:

@@ -97,6 +97,7 @@ class Waiting:
         now = self._clock.steady() + 0.002
         late = [write for write in self._unanswered if write.deadline <= now]
         for write in late:
-            write.is_expired = True
+            # In this order, for the writer. If a sync hangs, bodies must not pile up behind it.
+            write.is_expired, write.item = True, None
         self.reject(late, StoreUnavailable("the database did not commit in time: is it locked or slow?"))
         self._set_alarm(min((write.deadline for write in self._unanswered), default=math.inf))

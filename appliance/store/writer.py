@@ -169,12 +169,14 @@ def _take(writes: deque[Write], most: int) -> list[Write]:
 
 def _apply(txn: Transaction, batch: list[Write]) -> tuple[list[Write], list[Any]]:
     """The writes, grouped by operation, and the result of each."""
-    groups: dict[Operation[Any, Any], list[Write]] = {}
+    groups: dict[Operation[Any, Any], dict[Write, Any]] = {}
     for write in batch:
-        groups.setdefault(write.operation, []).append(write)
+        item = write.item
+        if not write.is_expired:
+            groups.setdefault(write.operation, {})[write] = item
     writes: list[Write] = []
     results: list[Any] = []
     for operation, group in groups.items():
         writes += group
-        results += operation(txn, [write.item for write in group])
+        results += operation(txn, list(group.values()))
     return writes, results

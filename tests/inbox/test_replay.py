@@ -119,3 +119,11 @@ async def test_a_replay_that_is_unclear_does_nothing(start, route, body, words):
     response = await hookstead.call("POST", "/tasks/replay", json=body)
     assert response.status == 400
     assert words in (await response.json())["message"]
+
+
+async def test_a_removed_routes_pause_can_be_ended(start, route):
+    hookstead = await start(route("old"))
+    await hookstead.post("/pause", route="old")
+    await hookstead.reconfigure("")
+    await hookstead.post("/resume", route="old")
+    assert not hookstead.core.inbox.pauses.since

@@ -31,7 +31,29 @@ async def test_only_a_task_that_keeps_crashing_the_process_alone_is_made_dead(st
         assert [task["attempts"] for task in await hookstead.items("/tasks", state="leased")] == [0]
         await crash(hookstead)
     await hookstead.until_tasks(1, state="done")
-    assert "crashed 5 times" in (await hookstead.items("/tasks", state="dead"))[0]["reason"]
+    assert "5 of them when it ran alone" in (await hookstead.items("/tasks", state="dead"))[0]["reason"]
+
+
+async def test_a_suspect_is_not_blamed_while_other_work_runs(start, destination):
+    may_answer = asyncio.Event()
+
+    async def answer(received):
+        await (may_answer if received.json["number"] else asyncio.Event()).wait()
+        return 200
+
+    destination.answer = answer
+    hookstead = await start(forwarding(destination))
+    await hookstead.send(push(0))
+    for number in range(1, 10):
+        may_answer.clear()
+        await hookstead.send(push(number, "acme/other"))
+        await hookstead.until_tasks(2, state="leased")
+        if number > 3:
+            await hookstead.until(lambda: hookstead.sql("SELECT 1 FROM inbox WHERE task_on_trial"))
+        await crash(hookstead)
+        may_answer.set()
+        await hookstead.until_tasks(number, state="done")
+    assert await hookstead.sql("SELECT state, crashes FROM tasks ORDER BY id LIMIT 1") == [("leased", 9)]
 
 
 async def test_a_retry_is_not_put_off_by_a_clock_that_went_back_while_stopped(start, destination, clock):
