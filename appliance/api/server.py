@@ -35,8 +35,7 @@ def json_response(value: object, status: int = 200) -> web.Response:
 
 class Api:
     def __init__(self, admin: web.Application, parts: Parts) -> None:
-        # By their whole paths.
-        self.served: list[tuple[str, Endpoint]] = []
+        self.endpoints: list[Endpoint] = []
         self._admin = admin
         self._parts = parts
         admin.middlewares.append(_errors_as_json)
@@ -45,11 +44,8 @@ class Api:
     def add(self, endpoints: Iterable[Endpoint], prefix: str = PREFIX) -> None:
         for endpoint in endpoints:
             self._admin.router.add_route(endpoint.method, prefix + endpoint.path, self._handler(endpoint))
-            self.served.append((prefix + endpoint.path, endpoint))
-
-    @property
-    def endpoints(self) -> list[Endpoint]:
-        return [endpoint for path, endpoint in self.served if path.startswith(PREFIX)]
+            if prefix == PREFIX:
+                self.endpoints.append(endpoint)
 
     def _handler(self, endpoint: Endpoint) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:

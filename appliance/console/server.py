@@ -41,7 +41,6 @@ _HEADERS = {
 
 class Console:
     def __init__(self, admin: web.Application, parts: Parts) -> None:
-        self.pages: list[Endpoint] = []
         self._admin = admin
         self._parts = parts
         # What each sign-in's next page will say.
@@ -52,7 +51,6 @@ class Console:
     def add(self, pages: Iterable[Endpoint]) -> None:
         for page in pages:
             self._admin.router.add_route(page.method, page.path, self._handler(page))
-            self.pages.append(page)
 
     def _handler(self, page: Endpoint) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct, inspect
 
 from appliance.access.gate import read_form
 from appliance.api.endpoints import Endpoint, Endpoints
+from appliance.config.settings import Settings
+from appliance.model.scope import Sight
 
 Limit = Annotated[int, Meta(ge=1, le=200)]
 
@@ -48,6 +50,11 @@ class _Page(Endpoint):
             for field in described.fields
             if field.name in form
         }
+
+
+def sources_in(sight: Sight, settings: Settings) -> list[str]:
+    seen = sight.sources(settings.sources)
+    return [name for name in settings.sources if seen is None or name in seen]
 
 
 def listed(text: str | None) -> list[str] | None:

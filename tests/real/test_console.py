@@ -10,10 +10,12 @@ from playwright.async_api import expect
 from appliance.access.accounts import Accounts
 from appliance.console.pages import deliveries
 from appliance.inbox import delivery_list
+from appliance.model.clock import moment
 from tests.console.conftest import hub, model, no_child, world  # noqa: F401
 from tests.console.test_github import site  # noqa: F401
 from tests.console.world import pages_of
 from tests.support import chromium
+from tests.support.certificates import tls_settings, write_certificate
 from tests.support.instance import push
 
 pytestmark = [pytest.mark.skipif(not chromium.PROGRAM, reason="needs chromium"), pytest.mark.timeout(150)]
@@ -150,3 +152,25 @@ async def test_one_click_makes_a_github_app_that_signs_people_in(start, page, si
     await link(page, "Sign in with GitHub").click()
     await expect(page.get_by_role("heading", name="CI runs", exact=True)).to_be_visible()
     assert page.errors == []
+
+
+async def test_over_https_a_link_a_password_a_form_and_the_stream_work(start, tmp_path, clock):
+    write_certificate(tmp_path, starts=moment(clock.now() - 60))
+    hookstead = await start(tls_settings(tmp_path, "console = true"))
+    async with chromium.tab(ignore_https_errors=True) as page:
+        await page.goto(hookstead.urls.secure + await hookstead.core.parts[Accounts].sign_in_link())
+        await button(page, "Sign in").click()
+        await expect(page.locator("#connection")).to_have_text("Live")
+        await page.goto(f"{hookstead.urls.secure}/settings/account")
+        for label in ("New password", "Once more"):
+            await page.get_by_label(label).fill("a long enough phrase")
+        await button(page, "Set password").click()
+        await expect(page.get_by_role("status")).to_contain_text("Set your password")
+
+        await button(page, "Sign out").click()
+        await page.get_by_label("Name").fill("admin")
+        await page.get_by_label("Password").fill("a long enough phrase")
+        await button(page, "Sign in").click()
+        await expect(page.get_by_text("Everything is all right")).to_be_visible()
+        assert [cookie["secure"] for cookie in await page.context.cookies()] == [True]
+        assert page.errors == []

@@ -7,8 +7,8 @@ from aiohttp import web
 
 from appliance.config.settings import Settings
 from appliance.console.server import SCRIPT_HEADER
-from appliance.console.views import Limit, Pages, Scoped, View
-from appliance.inbox.delivery_list import DeliveryQuery, list_deliveries, read_delivery, show_delivery
+from appliance.console.views import Limit, Pages, Scoped, View, sources_in
+from appliance.inbox.delivery_list import DeliveryQuery, detail_of, list_deliveries, read_delivery
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.routing import Subject
 from appliance.model.delivery import Delivery, DeliveryStatus
@@ -40,12 +40,11 @@ async def deliveries(
     request: web.Request, inbox: Inbox, settings: Settings, sight: Sight, query: Listing
 ) -> View:
     page = await list_deliveries(inbox, sight, query, SEARCH_SECONDS if query.q else patience(request))
-    seen = sight.sources(settings.sources)
     return View(
         "deliveries",
         page=page,
         limit=query.limit,
-        sources=sorted(settings.sources if seen is None else seen),
+        sources=sources_in(sight, settings),
         statuses=get_args(DeliveryStatus),
     )
 
@@ -53,7 +52,7 @@ async def deliveries(
 @pages.get("/deliveries/{id}", needs="viewer")
 async def delivery(inbox: Inbox, sight: Sight, id: str, query: BodyView) -> View:
     stored = await read_delivery(inbox, sight, id)
-    detail = await show_delivery(inbox, sight, id)
+    detail = await detail_of(inbox, sight, stored)
     subject = Subject(detail.source, detail.event, detail.resource, detail.recovered is not None)
     taken = {(task.workspace, task.route) for task in detail.tasks}
     most = MORE_SHOWN_BYTES if query.more else SHOWN_BYTES

@@ -7,13 +7,14 @@ from appliance.access.caller import Caller
 from appliance.api.endpoints import Parts
 from appliance.api.status import Overview
 from appliance.config.settings import Settings
-from appliance.console.views import Done, Pages, Scoped, View
+from appliance.console.views import Done, Pages, Scoped, View, sources_in
 from appliance.inbox.backlog import backlogs, source_counts
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.refusals import RefusalQuery, Refusals
 from appliance.inbox.traffic import Traffic
 from appliance.model.clock import moment
 from appliance.model.scope import Sight
+from appliance.providers.registry import PROVIDERS
 from appliance.scheduler import Scheduler
 
 pages = Pages()
@@ -62,9 +63,8 @@ async def overview(parts: Parts, caller: Caller, settings: Settings, query: Over
         routes=sorted(routes, key=lambda one: one.route not in settings.routes),
         notices=await parts[Overview].notices(sight, routes),
         sources=[
-            SourceRow(name, source.sender().title, totals[name], last.get(name))
-            for name, source in settings.sources.items()
-            if seen is None or name in seen
+            SourceRow(name, PROVIDERS[settings.sources[name].provider].title, totals[name], last.get(name))
+            for name in sources_in(sight, settings)
         ],
         refusals=parts[Refusals].page(RefusalQuery(limit=5), seen).items,
         jobs=parts[Scheduler].statuses() if sight.workspaces is None else [],
@@ -75,9 +75,7 @@ async def overview(parts: Parts, caller: Caller, settings: Settings, query: Over
 @pages.get("/refusals", needs="viewer")
 async def refusals(kept: Refusals, settings: Settings, sight: Sight, query: RefusalQuery) -> View:
     seen = sight.sources(settings.sources)
-    return View(
-        "refusals", page=kept.page(query, seen), sources=sorted(settings.sources if seen is None else seen)
-    )
+    return View("refusals", page=kept.page(query, seen), sources=sources_in(sight, settings))
 
 
 @pages.post("/jobs/{job}/run", needs="instance")

@@ -7,7 +7,7 @@ from appliance.api import recovery as api
 from appliance.api.endpoints import Parts
 from appliance.config.sections.source_api import RECOVERABLE
 from appliance.config.settings import Settings
-from appliance.console.views import Done, Limit, Pages, View
+from appliance.console.views import Done, Limit, Pages, View, sources_in
 from appliance.inbox.inbox import Inbox
 from appliance.model.scope import Sight
 from appliance.model.text import counted
@@ -35,14 +35,14 @@ class Missed(MissedQuery, kw_only=True):
 
 @pages.get("/recovery", needs="viewer")
 async def recovery(parts: Parts, caller: Caller, settings: Settings, sight: Sight, query: Syncs) -> View:
-    store, seen = parts[Store], sight.sources(settings.sources)
+    store, seen = parts[Store], sources_in(sight, settings)
     view = View(
         "recovery",
         page=await list_syncs(store, settings, sight, query),
         sources={
             name: source.has_credential
             for name, source in settings.sources.items()
-            if source.provider in RECOVERABLE and (seen is None or name in seen)
+            if source.provider in RECOVERABLE and name in seen
         },
     )
     if caller.is_instance_admin:

@@ -14,7 +14,7 @@ from appliance.config.current import CurrentSettings
 from appliance.config.sections.routes import Route
 from appliance.config.settings import Settings
 from appliance.config.suggest import unknown
-from appliance.console.views import Done, Pages, View, listed
+from appliance.console.views import Done, Pages, View, listed, sources_in
 from appliance.inbox.inbox import Inbox
 from appliance.model.errors import Forbidden, NotFound, UserError
 from appliance.model.scope import Scope, Sight
@@ -64,14 +64,13 @@ async def route(current: CurrentSettings, sight: Sight, name: str) -> View:
     settings = current.settings
     found = _route(settings, sight, name)
     table = await asyncio.to_thread(edit.as_written, current.folder, "routes", name)
-    seen = sight.sources(settings.sources)
     return View(
         "settings/route",
         name=name,
         route=found,
         destination=_destination(found),
         written={key: table.get(key) for key in _TUNING},
-        sources=[source for source in settings.sources if seen is None or source in seen],
+        sources=sources_in(sight, settings),
     )
 
 

@@ -2,6 +2,7 @@
 
 import { fetchPage } from "./regions.js";
 
+const ERROR_SHOWN_MS = 15_000;
 const TRIAL_DELAY_MS = 300;
 const TRIAL_FIELDS = ["workspace", "sources", "events", "resources", "when"];
 
@@ -11,6 +12,8 @@ function showError(form, message) {
   const place = form.querySelector(":scope > footer") ?? form.closest("table, header");
   place ? place.before(notice) : form.append(notice);
   notice.scrollIntoView({ block: "nearest" });
+  // A live region holds still while it shows an error.
+  if (notice.closest("[data-region]")) setTimeout(() => notice.remove(), ERROR_SHOWN_MS);
 }
 
 async function post(form, submitter) {
