@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import io
 import os
 import resource
 from collections import Counter
@@ -35,7 +36,8 @@ async def beside_small_deliveries(process):
     stored = []
 
     async def post(body, headers):
-        while (answer := await post_hook(http, process, body, headers)).status == 503:
+        # As a stream. Given bytes, this test's own loop would stall on copying forty bodies.
+        while (answer := await post_hook(http, process, io.BytesIO(body), headers)).status == 503:
             await asyncio.sleep(1)
         stored.extend([headers] * (answer.status == 202))
         return answer.status
