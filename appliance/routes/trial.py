@@ -8,10 +8,12 @@ from appliance.inbox.delivery_list import DeliveryQuery, list_deliveries
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.views import DeliverySummary
 from appliance.model.scope import Scope, Sight
+from appliance.model.units import MIB
 from appliance.routes.when import why_filtered
 
 LOOKED_AT = 500
-# Only so many bodies are read for `when`.
+# A trial runs as someone types, so it reads only a few bodies for `when`, and no huge one.
+LARGEST_READ_BYTES = MIB
 SHOWN_WITHIN, SHOWN_OUTSIDE = 12, 4
 SECONDS = 0.05
 
@@ -32,7 +34,7 @@ async def try_filter(inbox: Inbox, sight: Sight, scope: Scope, condition: Condit
     judged = [(one, scope.mismatch(one.source, one.event, one.resource)) for one in recent]
     within = [one for one, reason in judged if reason is None]
     verdicts: list[tuple[DeliverySummary, str | None]] = []
-    for one in within[:SHOWN_WITHIN]:
+    for one in [one for one in within if one.size <= LARGEST_READ_BYTES][:SHOWN_WITHIN]:
         if condition is None:
             verdicts.append((one, None))
         elif delivery := await inbox.delivery(int(one.id)):
