@@ -12,6 +12,7 @@ from appliance.inbox.tasks import Lanes, allocate_ids
 from appliance.inbox.views import DeliverySummary
 from appliance.model.clock import moment
 from appliance.model.delivery import Delivery, lane_of
+from appliance.model.documents import SMALL_BODY_BYTES
 from appliance.model.errors import StoreUnavailable
 from appliance.model.task import NO_WORKSPACE, NewTask
 from appliance.model.transaction import Change, Transaction
@@ -96,7 +97,10 @@ class Acceptor:
                 (d.id, d.source, d.provider, d.event, d.provider_id, key, name, d.ref, d.received_at,
                  d.recovered, size)
             )  # fmt: skip
-            bodies.append((d.id, packed))
+            if len(packed) <= SMALL_BODY_BYTES:
+                bodies.append((d.id, packed))
+            else:
+                _insert_large_body(txn, d.id, packed)
             lane = lane_of(d.source, key)
             for queue in queues:
                 tasks.append(NewTask(queue, lane, d.id))
@@ -113,3 +117,10 @@ class Acceptor:
         self.recent.add(stored)
         for hook in self.on_stored:
             hook(txn, stored)
+
+
+def _insert_large_body(txn: Transaction, delivery_id: int, packed: bytes) -> None:
+    # As a parameter it would be copied several times over.
+    txn.db.execute("INSERT INTO bodies VALUES (?, zeroblob(?))", (delivery_id, len(packed)))
+    with txn.db.blob_open("main", "bodies", "packed", delivery_id, True) as blob:
+        blob.write(packed)

@@ -131,7 +131,7 @@ class Worker(QueueLoop):
         """Give the claim its delivery. An outcome means that the handler need not run."""
         if task.stored:
             try:
-                claim.delivery = await self._inbox.unpack(task.stored)
+                claim.delivery, task.stored = await self._inbox.unpack(task.stored), None
             except Unreadable as error:
                 return Outcome("hopeless", str(error))
         for screen in consumer.screens:
