@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+import apsw
+
 from appliance.alerts.alerts import SYSTEM_QUEUE
 from appliance.alerts.watch import LOOK_EVERY_SECONDS, Condition
 from appliance.inbox.backlog import Backlog, backlogs, source_counts
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.refusals import Refusal, Refusals
-from appliance.inbox.task_list import TaskQuery, list_tasks
 from appliance.metrics import Metrics
-from appliance.model.scope import Scope, Sight
-from appliance.model.task import TaskState
 from appliance.model.text import counted, one_line
 from appliance.model.units import DAY, HOUR, MINUTE, spell_duration
 
@@ -25,6 +24,12 @@ ONLY_REFUSED_SECONDS = 10 * MINUTE
 REFUSALS_LAPSE_SECONDS = DAY
 # After a pause or a restart, old work gets this long to clear.
 CATCHING_UP_SECONDS = 30
+
+_IN_QUEUE = "SELECT id FROM tasks WHERE route = :route AND workspace = :workspace"
+_DEAD = f"{_IN_QUEUE} AND state = 'dead'"
+# The task that holds up the rest may be in the middle of its next try.
+_RETRYING = f"""{_IN_QUEUE} AND state = 'queued' AND due_at IS NOT NULL AND tries > 0
+    UNION ALL {_IN_QUEUE} AND state = 'leased' AND tries > 0"""
 
 
 class QueueCheck:
@@ -47,7 +52,7 @@ class QueueCheck:
                 f"{name} has {counted(backlog.dead, 'dead letter')}",
                 f"Once the cause is fixed: hookstead tasks replay --route {route}",
                 size=backlog.dead,
-                explain=partial(self._latest_reason, backlog, state="dead"),
+                explain=partial(self._latest_reason, backlog, _DEAD),
             )
         if backlog.paused_since:
             paused = self._inbox.clock.now() - backlog.paused_since.timestamp()
@@ -61,17 +66,19 @@ class QueueCheck:
             yield condition(
                 f"waiting:{workspace}:{route}",
                 f"{name} has work waiting for over {spell_duration(longest)}",
-                waiting,
+                f"{waiting}\nCause: {backlog.held}." if backlog.held else waiting,
                 patience_seconds=CATCHING_UP_SECONDS,
-                explain=partial(self._latest_reason, backlog, retrying=not backlog.held),
+                explain=None if backlog.held else partial(self._latest_reason, backlog, _RETRYING),
             )
 
-    async def _latest_reason(
-        self, of: Backlog, state: TaskState | None = None, retrying: bool = False
-    ) -> str:
-        query = TaskQuery(route=of.route, state=state, retrying=retrying, limit=1)
-        tasks = (await list_tasks(self._inbox, Sight({of.workspace: Scope()}), query)).items
-        return f"Task {tasks[0].id}: {one_line(tasks[0].reason)}" if tasks and tasks[0].reason else ""
+    async def _latest_reason(self, of: Backlog, task_ids: str) -> str:
+        def read(db: apsw.Connection) -> str:
+            sql = f"""SELECT id, reason FROM tasks WHERE id IN ({task_ids}) AND reason IS NOT NULL
+                ORDER BY id DESC LIMIT 1"""
+            found = db.execute(sql, {"workspace": of.workspace, "route": of.route}).get
+            return f"Task {found[0]}: {one_line(found[1])}" if found else ""
+
+        return await self._inbox.store.read(read)
 
 
 class StoreCheck:

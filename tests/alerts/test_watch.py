@@ -1,6 +1,9 @@
+import asyncio
+
 import apsw
 import pytest
 
+from appliance.alerts.checks import QueueCheck
 from appliance.alerts.watch import Condition, Watch
 from appliance.model.errors import UserError
 from appliance.model.handlers import Job
@@ -76,6 +79,33 @@ async def test_work_that_waits_is_told_with_its_reason_and_so_is_its_end(start, 
     await destination.start()
     await watch(instance, 11 * MINUTE)
     assert titles(channel)[1:] == [RESOLVED]
+
+
+async def test_the_reason_for_waiting_is_found_during_a_retry_too(start, destination):
+    destination.answer = lambda received: 503
+    instance = await start(f'[routes.app]\nsources = ["github"]\nurl = "{destination.url}"\n')
+    await instance.send()
+    await instance.pass_time(6 * MINUTE)
+    (waiting,) = await QueueCheck(instance.core.inbox)()
+    may_answer = asyncio.Event()
+
+    async def hang(received):
+        await may_answer.wait()
+        return 200
+
+    destination.answer = hang
+    instance.clock.advance(MINUTE)
+    await destination.until(3)
+    assert "503" in await waiting.explain()
+    may_answer.set()
+
+
+async def test_work_whose_route_was_removed_is_told_with_that_cause(start, channel):
+    instance = await start('[routes.app]\nsources = ["github"]\npull = true\n')
+    await instance.send()
+    await instance.reconfigure(rule("ci", channel))
+    await watch(instance, 7 * MINUTE)
+    assert "Cause: its route is no longer in the settings" in last_text(channel)
 
 
 async def test_an_import_may_take_two_hours(start, channel):
