@@ -281,3 +281,13 @@ async def test_an_event_with_no_time_is_as_old_as_its_arrival(start):
     app = await start()
     await apply(app, ("workflow_job", {"repository": e.SITE, "workflow_job": {"id": 1, "run_id": 1}}))
     assert await shown(app, "/jobs", "created_at") == ["2027-01-01T00:00:00Z"]
+
+
+async def test_gitlab_events_with_no_time_neither_reopen_a_pipeline_nor_lose_a_rename(start):
+    app = await start(e.SOURCES)
+    for status in ("success", "running"):
+        await apply(app, e.pipeline(status, object_attributes={"id": 1, "status": status}), source="gitlab")
+        await app.pass_time(1)
+    rename = {"event_name": "project_rename", "project_id": 7, "path_with_namespace": "acme/new"}
+    await apply(app, ("project_rename", rename), source="gitlab")
+    assert await shown(app, "/runs", "resource", "status") == [("acme/new", "completed")]

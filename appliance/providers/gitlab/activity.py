@@ -12,6 +12,8 @@ from appliance.model.activity import (
     Repository,
     RetriedInPlace,
     Review,
+    Run,
+    UntimedRun,
     link,
 )
 from appliance.model.delivery import Delivery
@@ -51,7 +53,7 @@ def read(delivery: Delivery) -> Facts:
     resource, project, subject = repository_of(delivery), event.project or Project(), event.object_attributes
     items: list[Item] = []
     if kind in _PROJECT_EVENTS:
-        happened_at = time_of(event.updated_at)
+        happened_at: datetime | None = first_time(time_of(event.updated_at), otherwise=delivery)
     elif kind == "build":
         pipeline_id = event.pipeline_id or (event.commit and event.commit.id)
         if not pipeline_id:
@@ -92,7 +94,7 @@ def _last_change(build: Build) -> datetime | None:
     return time_of(build.finished_at or build.started_at or build.created_at)
 
 
-def _run(pipeline: Attributes, event: Event, delivery: Delivery) -> RetriedInPlace:
+def _run(pipeline: Attributes, event: Event, delivery: Delivery) -> Run:
     status, conclusion = _progress(pipeline.status)
     project_key = repository_of(delivery).key
     created_at = first_time(time_of(pipeline.created_at), otherwise=delivery)
@@ -105,7 +107,7 @@ def _run(pipeline: Attributes, event: Event, delivery: Delivery) -> RetriedInPla
     head = str(request.source_project_id or project_key) if request else project_key
     source = pipeline.source if isinstance(pipeline.source, str) else None
     project_url = event.project and event.project.web_url
-    return RetriedInPlace(
+    return (RetriedInPlace if pipeline.created_at else UntimedRun)(
         id=str(pipeline.id),
         url=link(pipeline.web_url or pipeline.url or f"{project_url}/-/pipelines/{pipeline.id}"),
         number=pipeline.iid,
