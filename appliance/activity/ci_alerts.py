@@ -116,5 +116,5 @@ def _matches_any(globs: Iterable[str], names: Iterable[str]) -> bool:
 
 
 def _is_dependabots(attempt: Attempt) -> bool:
-    actor = attempt.run.actor if attempt.run else None
+    actor = attempt.any_attempt.actor if attempt.any_attempt else None
     return actor == "dependabot[bot]" or (attempt.branch or "").startswith("dependabot/")

@@ -16,6 +16,8 @@ from appliance.store.rows import fetch_json, json_list
 
 _FAILURES = ", ".join(f"'{conclusion}'" for conclusion in FAILURES)
 _THIS_ATTEMPT = "repository = :repository AND run_id = :run_id AND attempt = :attempt"
+# Two workflows may have one name.
+_NO_OTHER_WORKFLOW = "(workflow_id = :workflow_id) IS NOT false"
 
 
 class AttemptKey(NamedTuple):
@@ -38,6 +40,8 @@ class Attempt:
     repository_id: int
     repository: Repository
     run: Run | None
+    # Whose branch it is, and of which workflow, is the same for all attempts of a run.
+    any_attempt: Run | None
     failed_jobs: list[Job]
     workflow: str | None
     branch: str | None
@@ -45,7 +49,7 @@ class Attempt:
 
     @property
     def fork(self) -> str | None:
-        return self.run.fork if self.run else None
+        return self.any_attempt.fork if self.any_attempt else None
 
     def parameters(self) -> dict[str, object]:
         return {
@@ -53,6 +57,7 @@ class Attempt:
             "run_id": self.key.run_id,
             "attempt": self.key.attempt,
             "workflow": self.workflow,
+            "workflow_id": self.any_attempt.workflow_id if self.any_attempt else None,
             "branch": self.branch,
             "fork": self.fork,
         }
@@ -66,18 +71,22 @@ def load_attempts(db: apsw.Connection, keys: Iterable[AttemptKey]) -> Iterator[A
                 db,
                 f"""SELECT json_array(
                     json((SELECT json_group_array(rowid) FROM runs
-                        WHERE repository = :repository AND id = :run_id AND attempt = :attempt)),
+                        WHERE +repository = :repository AND id = :run_id)),
                     json((SELECT json_group_array(rowid) FROM jobs
                         WHERE {_THIS_ATTEMPT} AND conclusion IN ({_FAILURES})))
                 )""",
                 {"repository": repository_id, "run_id": key.run_id, "attempt": key.attempt},
             )
-            run = RUNS.load(db, run_rows)[0] if run_rows else None
+            runs = RUNS.load(db, run_rows) if run_rows else []
+            run = next((one for one in runs if one.attempt == key.attempt), None)
             jobs = sorted(JOBS.load(db, job_rows), key=lambda job: job.name) if job_rows else []
-            if known := run or next(iter(jobs), None):
+            if run or jobs:
+                any_attempt = run or next(iter(runs), None)
+                known = any_attempt or jobs[0]
                 yield Attempt(
-                    key, repository_id, repository, run, jobs, known.workflow, known.branch, known.sha
-                )
+                    key, repository_id, repository, run, any_attempt, jobs,
+                    known.workflow, known.branch, known.sha,
+                )  # fmt: skip
 
 
 def on_broken_branches(db: apsw.Connection, branches: Mapping[AttemptKey, str | None]) -> list[AttemptKey]:
@@ -101,10 +110,13 @@ def unrecovered_failures(db: apsw.Connection, like: Attempt) -> list[AttemptKey]
     """Of the same workflow and branch, oldest first. Only a run, which may come late, names a fork."""
     found = fetch_json(
         db,
-        """SELECT json_group_array(json_array(f.run_id, f.attempt)) FROM ci_failures AS f
-        LEFT JOIN runs ON (runs.id, runs.attempt, runs.repository) = (f.run_id, f.attempt, f.repository)
+        f"""SELECT json_group_array(json_array(f.run_id, f.attempt)) FROM ci_failures AS f
+        LEFT JOIN runs ON runs.rowid = (
+            SELECT rowid FROM runs WHERE id = f.run_id AND +repository = f.repository ORDER BY attempt DESC
+        )
         WHERE f.repository = :repository AND f.branch IS :branch AND NOT recovered
-            AND coalesce(runs.workflow, f.workflow) IS :workflow AND fork IS :fork""",
+            AND coalesce(runs.workflow, f.workflow) IS :workflow AND {_NO_OTHER_WORKFLOW}
+            AND fork IS :fork""",
         like.parameters(),
     )
     keys = (like.key._replace(run_id=run_id, attempt=attempt) for run_id, attempt in found)
@@ -113,16 +125,18 @@ def unrecovered_failures(db: apsw.Connection, like: Attempt) -> list[AttemptKey]
 
 def is_superseded(db: apsw.Connection, failed: Attempt) -> bool:
     """Whether it passed after all, or a newer run has a verdict. One that is still running has none."""
-    began_at = (failed.run or failed.failed_jobs[0]).created_at.timestamp()
+    began_at = (failed.any_attempt or failed.failed_jobs[0]).created_at.timestamp()
     if (failed.run and failed.run.conclusion == "success") or db.execute(
         f"""SELECT 1 FROM runs INDEXED BY runs_by_time
-        WHERE repository = :repository AND started_at >= :since
-            AND workflow = :workflow AND branch IS :branch AND fork IS :fork
+        WHERE repository = :repository AND started_at >= min(:began_at, (
+                SELECT max(started_at) FROM runs WHERE repository = :repository
+            )) - {DAY}
+            AND workflow = :workflow AND {_NO_OTHER_WORKFLOW} AND branch IS :branch AND fork IS :fork
             AND conclusion IN ('success', {_FAILURES})
             AND (length(id), id, attempt) > (length(:run_id), :run_id, :attempt)
         ORDER BY started_at DESC LIMIT 1""",
         # A job can begin long after its run, and so after newer runs.
-        failed.parameters() | {"since": began_at - DAY},
+        failed.parameters() | {"began_at": began_at},
     ).get:
         return True
     return any(other.order > failed.key.order for other in unrecovered_failures(db, failed))

@@ -43,13 +43,15 @@ def _message(attempt: Attempt, what_happened: str, last_lines: list[str]) -> Mes
         commit += (f" by {_short(run.actor)}" if run.actor else "") + (
             f": {_short(run.title)}" if run.title else ""
         )
+    lines = [] if commit == "Started" else [commit]
     name = f"Run #{run.number}" if run and run.number else f"Run {key.run_id}"
     name += f", attempt {key.attempt}" if key.attempt > 1 else ""
+    actor_id = attempt.any_attempt.actor_id if attempt.any_attempt else None
     return Message(
         title,
-        "\n".join([commit, name + _link(run.url if run else None), *last_lines]),
+        "\n".join([*lines, name + _link(run.url if run else None), *last_lines]),
         source=key.source,
-        people=(run.actor_id,) if run and run.actor_id else (),
+        people=(actor_id,) if actor_id else (),
         subject=msgspec.json.encode(key).decode(),
     )
 

@@ -18,6 +18,11 @@ GREEN = "acme/site: CI is green again on main"
 DEPENDABOT = {"id": 9, "login": "dependabot[bot]"}
 
 
+def changed(event, **fields):
+    kind, body = event
+    return kind, {**body, kind: {**body[kind], **fields}}
+
+
 async def happen(instance, *events, then_wait=5):
     for event in events:
         await apply(instance, event)
@@ -88,6 +93,26 @@ async def test_a_failing_matrix_is_one_message_five_seconds_after_its_first_job(
             [f"{FAILED} (fork: bo/site)"],
             id="a fork's failure is its own",
         ),
+        pytest.param(
+            [run(1, "cancelled", head=FORK), job(1, attempt=2), run(2, "success")],
+            [f"{FAILED} (fork: bo/site)"],
+            id="so is a job of its next attempt",
+        ),
+        pytest.param(
+            [changed(run(1, "failure"), workflow_id=1), changed(run(2, "success"), workflow_id=2)],
+            [FAILED],
+            id="a workflow of the same name mends nothing",
+        ),
+        pytest.param(
+            [changed(run(2, "success"), workflow_id=2), changed(run(1, "failure"), workflow_id=1)],
+            [FAILED],
+            id="a workflow of the same name hides nothing",
+        ),
+        pytest.param(
+            [run(2, "success"), changed(job(1, attempt=2), created_at="2027-01-09T00:00:00Z")],
+            [],
+            id="an old job is run again a week later",
+        ),
     ],
 )
 async def test_alerts_follow_the_newest_run_of_a_workflow_and_branch(start, channel, events, expected):
@@ -143,6 +168,12 @@ async def test_a_rule_takes_only_what_it_names(start, channel, keys, taken, left
     assert titles(channel) == []
     await happen(instance, run(3, "failure", **taken), run(4, "success", **taken))
     assert [received.json["type"] for received in channel.received] == ["failure", "success"]
+
+
+async def test_a_message_leaves_out_what_is_not_known(start, channel):
+    instance = await start(rule("ci", channel))
+    await happen(instance, changed(run(1, "failure", actor=None), head_sha=None, display_title=None))
+    assert last_text(channel) == f"{FAILED}\nRun #1: https://github.test/runs/1"
 
 
 async def test_each_rule_hears_only_its_occasions(start, channels):
