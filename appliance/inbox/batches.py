@@ -26,9 +26,12 @@ _STATES: dict[str, TaskState] = {"done": "done", "ignored": "ignored"}
 
 
 def work_batch(
-    txn: Transaction, queue: Queue, handler: BatchHandler, inbox: Inbox
+    txn: Transaction, queue: Queue, handler: BatchHandler, inbox: Inbox, careful: bool
 ) -> tuple[list[tuple[Claim, Outcome]], float | None]:
-    """The tasks that ended, and when the next one that is not yet due will be."""
+    """The tasks that ended, and when the next one that is not yet due will be.
+
+    Only a `careful` batch survives a handler that raises, since a savepoint copies each page that it touches.
+    """
     due = find_due(txn, queue, inbox.acceptor.recent, BATCH_TASKS, BATCH_BYTES, followers=True)
     claims, ended = [], []
     for task in due.tasks:
@@ -40,7 +43,7 @@ def work_batch(
         except Unreadable as error:
             ended.append((claim, Outcome("hopeless", str(error))))
     if claims:
-        ended += zip(claims, _apply(txn, handler, claims), strict=True)
+        ended += zip(claims, _apply_carefully(txn, handler, claims) if careful else handler(txn, claims), strict=True)
     alike: dict[tuple[TaskState, str | None], list[int]] = defaultdict(list)
     for claim, outcome in ended:
         state = _STATES.get(outcome.verdict, "dead")
@@ -52,7 +55,7 @@ def work_batch(
     return ended, due.next_at
 
 
-def _apply(txn: Transaction, handler: BatchHandler, claims: list[Claim]) -> Sequence[Outcome]:
+def _apply_carefully(txn: Transaction, handler: BatchHandler, claims: list[Claim]) -> Sequence[Outcome]:
     try:
         with txn.savepoint():
             return handler(txn, claims)
@@ -60,6 +63,6 @@ def _apply(txn: Transaction, handler: BatchHandler, claims: list[Claim]) -> Sequ
         raise
     except Exception as error:
         if len(claims) > 1:
-            return [outcome for claim in claims for outcome in _apply(txn, handler, [claim])]
+            return [outcome for claim in claims for outcome in _apply_carefully(txn, handler, [claim])]
         log.exception("a task cannot be applied", task=str(claims[0].id), route=claims[0].queue.route)
         return [Outcome("hopeless", f"it cannot be applied: {error!r}")]

@@ -30,6 +30,8 @@ _NONCE_END = _NONCE_START + 12
 # A damaged frame may claim any size.
 _LARGEST_FRAME_BYTES = 4 * MAX_BODY_BYTES
 _HEADERS = msgspec.json.Decoder(Headers)
+# aiohttp gives well-known names as a subclass of str.
+_encode_headers = msgspec.json.Encoder(enc_hook=str).encode
 _LEVEL = 1
 DICTIONARY = zstandard.ZstdCompressionDict(
     (files("appliance.inbox") / "packing.dictionary").read_bytes(), zstandard.DICT_TYPE_RAWCONTENT
@@ -100,7 +102,7 @@ class Packer:
         self._sealing = sealing
 
     def pack(self, headers: Headers, body: bytes) -> bytes:
-        frame = self._codecs.compress(msgspec.json.encode(headers) + b"\n", body)
+        frame = self._codecs.compress(_encode_headers(headers) + b"\n", body)
         key = self._sealing
         return key.seal(frame) if key else _PLAIN + frame
 

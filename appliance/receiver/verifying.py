@@ -41,7 +41,9 @@ def verify(
     resource = found.resource
     if resource and len(resource.key) + len(resource.name) > MAX_NAME_LENGTH:
         resource = Resource(resource.key[:MAX_NAME_LENGTH], resource.name[:MAX_NAME_LENGTH])
-    secret = provider.credential_headers
+    kept = list(headers.items())
+    if not headers.keys().isdisjoint(provider.credential_headers):
+        kept = [header for header in kept if header[0].lower() not in provider.credential_headers]
     return Delivery(
         source,
         provider.name,
@@ -49,7 +51,7 @@ def verify(
         found.provider_id,
         resource,
         found.ref and found.ref[:MAX_NAME_LENGTH],
-        [(str(name), value) for name, value in headers.items() if name.lower() not in secret],
+        kept,
         body,
         now,
         origin=found.origin,

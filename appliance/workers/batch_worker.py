@@ -4,7 +4,7 @@ from appliance.inbox.batches import work_batch
 from appliance.inbox.inbox import Inbox
 from appliance.metrics import Metrics
 from appliance.model.handlers import BatchHandler
-from appliance.model.task import Queue
+from appliance.model.task import Claim, Outcome, Queue
 from appliance.workers.loop import QueueLoop
 
 
@@ -17,9 +17,10 @@ class BatchWorker(QueueLoop):
         if not self.could_claim():
             return None
         began = self._clock.steady()
-        ended, next_at = await self._inbox.store.write_within(
-            None, lambda txn: work_batch(txn, self.queue, self._handler, self._inbox)
-        )
+        try:
+            ended, next_at = await self._commit_batch(careful=False)
+        except Exception:
+            ended, next_at = await self._commit_batch(careful=True)
         if ended:
             # A batch counts as one try, which waited as long as its oldest task.
             self._metrics.task_wait_seconds.observe(max(self._clock.now() - ended[0][0].created_at, 0))
@@ -29,3 +30,8 @@ class BatchWorker(QueueLoop):
             if outcome.verdict not in ("done", "ignored"):
                 self.report_dead(claim, outcome.reason)
         return next_at
+
+    async def _commit_batch(self, careful: bool) -> tuple[list[tuple[Claim, Outcome]], float | None]:
+        return await self._inbox.store.write_within(
+            None, lambda txn: work_batch(txn, self.queue, self._handler, self._inbox, careful)
+        )

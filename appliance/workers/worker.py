@@ -23,6 +23,8 @@ log = structlog.get_logger()
 BYTES_IN_FLIGHT = 32 * MIB
 # Senders wait for the same commit.
 MOST_PER_CLAIM = 256
+# While most tasks are still running, results wait this long for others to share their commit.
+GATHER_SECONDS = 0.002
 
 
 class Worker(QueueLoop):
@@ -125,7 +127,10 @@ class Worker(QueueLoop):
         self._settlements.append(settlement)
         self._running_bytes -= task.size
         del self._running[task.id]
-        self.wake()
+        if len(self._settlements) >= min(len(self._running), MOST_PER_CLAIM):
+            self.wake()
+        elif len(self._settlements) == 1:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self.wake)
 
     async def _prepare(self, task: DueTask, claim: Claim, consumer: Consumer) -> Outcome | None:
         """Give the claim its delivery. An outcome means that the handler need not run."""

@@ -17,7 +17,7 @@ from appliance.providers import standard_signature
 from appliance.providers.base import HEADER_NAME, PER_CONNECTION_HEADERS
 
 DEFAULT_POLICIES = {
-    "url": Policy(concurrency=32),
+    "url": Policy(concurrency=64),
     "command": Policy(max_attempts=1, timeout_seconds=15 * MINUTE, repeatable=False),
     "pull": Policy(concurrency=256, timeout_seconds=2 * MINUTE),
     "nats": Policy(concurrency=128, timeout_seconds=10),
