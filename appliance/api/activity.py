@@ -38,7 +38,7 @@ async def reviews(store: Store, sight: Sight, query: ReviewQuery) -> Page[Review
     return await store.read(lists.list_reviews, sight, query)
 
 
-@endpoints.get("/issues", needs="guest")
+@endpoints.get("/issues", needs="viewer")
 async def issues(store: Store, sight: Sight, query: IssueQuery) -> Page[Issue]:
     """List issues, the last to change first."""
     return await store.read(lists.list_issues, sight, query)

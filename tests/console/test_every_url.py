@@ -19,9 +19,10 @@ LEAST_NEEDED = {
         /api/v1/tasks/{id}/renew""",
     "guest": """
         GET /runs /runs/{source}/{id} /pull-requests /insights /api/v1/runs /api/v1/jobs /api/v1/pull-requests
-        /api/v1/reviews /api/v1/issues /api/v1/insights /api/v1/live""",
+        /api/v1/reviews /api/v1/insights /api/v1/live""",
     "viewer": """
         GET /deliveries /deliveries/{id} /refusals /dead-letters /tasks /tasks/{id} /review-runs
+        /api/v1/issues
         /review-runs/{id} /code /alerts /recovery /settings/tokens /api/v1/status /api/v1/deliveries
         /api/v1/deliveries/{id} /api/v1/deliveries/{id}/body /api/v1/refusals /api/v1/tasks /api/v1/tasks/{id}
         /api/v1/alerts /api/v1/syncs /api/v1/review-runs /api/v1/review-runs/{id} /api/v1/review-tokens
