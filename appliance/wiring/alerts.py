@@ -7,7 +7,7 @@ from appliance.alerts.heartbeat import Heartbeat
 from appliance.alerts.watch import Condition, Watch
 from appliance.api import alerts as alerts_api
 from appliance.api.status import Notice
-from appliance.model.handlers import Consumer, Job
+from appliance.model.handlers import Consumer
 from appliance.model.text import counted, one_line
 from appliance.model.units import DAY
 from appliance.wiring.core import Core
@@ -53,7 +53,7 @@ async def wire(core: Core) -> None:
         unusable_channels,
     ]
     core.workers.serve(ROUTE, Consumer(alerts.handle, POLICY))
-    core.scheduler.set(Job("alert-history", DAY, forget_old_alerts))
+    core.sweepers.append(forget_old_alerts)
     core.overview.checks.append(notices)
     core.background.append(watch.run)
     core.closing.callback(alerts.close)

@@ -192,7 +192,7 @@ async def test_the_history_pages_and_ages_out(start, channel, clock):
     assert ([one["title"] for one in first["items"] + second["items"]], second["next"]) == (list("cba"), None)
     clock.advance(91 * DAY)
     await announce(instance, "d")
-    await instance.post("/schedule/alert-history/run", wait=True)
+    await instance.post("/schedule/retention/run", wait=True)
     assert [one["title"] for one in await instance.items("/alerts", kind="recovery")] == ["d"]
 
 

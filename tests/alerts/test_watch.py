@@ -171,10 +171,10 @@ async def test_a_failing_job_is_told(start, channel):
         raise UserError("there is no room")
 
     instance = await start(rule("ci", channel))
-    instance.core.scheduler.set(Job("alert-history", HOUR, fail))
-    await instance.post("/schedule/alert-history/run", wait=True)
+    instance.core.scheduler.set(Job("retention", HOUR, fail))
+    await instance.post("/schedule/retention/run", wait=True)
     await watch(instance, 30 * MINUTE, step=10 * MINUTE)
-    assert titles(channel) == ["Hookstead: The alert-history job is failing"]
+    assert titles(channel) == ["Hookstead: The retention job is failing"]
     assert "there is no room" in last_text(channel)
 
 
