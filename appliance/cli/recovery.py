@@ -1,5 +1,6 @@
 """`hookstead redeliver`, `sync` and `installations`"""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -216,8 +217,12 @@ def _run(progress: Callable[[], str], call: Callable[[], Any]) -> Any:
     threading.Thread(target=run, daemon=True).start()
     is_terminal = sys.stderr.isatty()
     while not wait([answer], PROGRESS_EVERY_SECONDS if is_terminal else LOGGED_EVERY_SECONDS).done:
-        line = one_line(progress(), 79)
-        print(f"\r\x1b[K{line}" if is_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+        if is_terminal:
+            # A line that wrapped could not be written over.
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            print(f"\r\x1b[K{one_line(progress(), columns - 1)}", end="", file=sys.stderr, flush=True)
+        else:
+            print(one_line(progress()), file=sys.stderr, flush=True)
     if is_terminal:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
     return answer.result()

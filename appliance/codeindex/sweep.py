@@ -13,9 +13,9 @@ from appliance.model.text import counted
 from appliance.model.units import DAY
 from appliance.providers.client import ApiError
 from appliance.providers.github.api import GitHubApi
+from appliance.providers.github.api_accounts import list_installations
 from appliance.providers.github.repositories import (
     Repository,
-    installations,
     installed_repositories,
     repositories_of_token,
 )
@@ -51,7 +51,7 @@ class Sweep:
         began, globs = self._inbox.clock.now(), indexed_globs(self._inbox.current.settings)
         listed = await self._note_all(source, None, repositories_of_token(api, globs), began)
         suspended = []
-        async for installation in installations(api):
+        for installation in await list_installations(api.as_app) if api.as_app else ():
             if installation.suspended_at:
                 suspended.append(installation.id)
             else:

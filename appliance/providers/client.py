@@ -24,6 +24,7 @@ Query = Mapping[str, str | int]
 MAX_REPLY_BYTES = 32 * MIB
 MAX_REDIRECTS = 3
 PAGE_ITEMS = 100
+WHOLE_PAGES = {"per_page": PAGE_ITEMS}
 
 
 class ApiError(UserError):
@@ -153,7 +154,7 @@ class ApiClient:
 
     async def all(self, path: str, shape: type[list[T]], query: Query | None = None) -> list[T]:
         """Every item of a short list."""
-        pages = self.pages(path, {"per_page": PAGE_ITEMS, **(query or {})})
+        pages = self.pages(path, {**WHOLE_PAGES, **(query or {})})
         return [item async for page in pages for item in page.read(shape)]
 
     async def request(

@@ -40,6 +40,8 @@ class Changed(NamedTuple):
     # Given the state that we hold it in, if it has an `item_id` and we do. It may call the API.
     events: Callable[[str | None], Awaitable[list[Event]]]
     item_id: str | None = None
+    # For people, as in "pull request 12". Given wherever `events` calls the API, and so can fail.
+    name: str = ""
 
 
 class Listing(NamedTuple):

@@ -1,7 +1,7 @@
 """Giving an installation that no workspace follows a workspace of its own."""
 
 from appliance.activity.applying import ROUTE as ACTIVITY
-from appliance.config.edit import Draft
+from appliance.config.edit import Draft, declare_default_workspace
 from appliance.inbox.inbox import Inbox
 from appliance.inbox.selection import Replay, replay_tasks
 from appliance.model.errors import Conflict, NotFound
@@ -34,9 +34,7 @@ async def adopt(inbox: Inbox, source: str | None, wanted: str, workspace: str | 
         raise Conflict(f"there is already a workspace named {name}; choose another name")
 
     def add_workspace(draft: Draft) -> None:
-        # A route may leave its workspace out only while there is just one.
-        for route in draft.document.get("routes", {}).values():
-            route.setdefault("workspace", next(iter(settings.workspaces)))
+        declare_default_workspace(draft)
         draft.tables("workspaces")[name] = {
             "sources": [installation.source],
             "resources": [account, f"{account}/*"],

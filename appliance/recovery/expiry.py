@@ -18,6 +18,7 @@ async def forget_old(inbox: Inbox) -> None:
     cutoffs = {"before": inbox.clock.cautious_now() - KEPT_SECONDS}
     await sweep(inbox.store, "missed_events", "happened_at < :before", cutoffs)
     await sweep(inbox.store, "examined", "examined_at < :before", cutoffs)
+    await sweep(inbox.store, "skipped_items", "skipped_at < :before", cutoffs)
     await inbox.store.write(_forget_few, cutoffs["before"], json_list(inbox.current.settings.sources))
 
 

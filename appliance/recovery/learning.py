@@ -16,7 +16,7 @@ from appliance.recovery.hooks import HeardHook, note_hooks
 from appliance.recovery.installations import note_installations
 from appliance.recovery.resources import is_name, note_resources
 from appliance.recovery.secret_changes import note_secrets
-from appliance.recovery.syncs import mark_examined
+from appliance.recovery.syncs import KINDS, mark_examined
 
 # Senders wait for this commit, so each sighting is written once in this long.
 REFRESH_SECONDS = 10 * MINUTE
@@ -27,7 +27,6 @@ _HELD_KEYS: dict[str, Callable[[Delivery], str | None]] = {
     "slack": slack.held_key,
     "outline": outline.held_key,
 }
-_WITH_RESOURCES = ("github", "gitlab", "slack")
 # It ends up in the path of an API call.
 _KEY = re.compile(r"[0-9A-Z]{1,20}")
 _FROM_SEND = ("hookstead/sample", "C0SAMPLE")
@@ -42,7 +41,7 @@ class Learner:
     def _take_settings(self, settings: Settings) -> None:
         self._settings = settings
         providers = {name: source.provider for name, source in settings.sources.items()}
-        self._learns_from = {name for name, provider in providers.items() if provider in _WITH_RESOURCES}
+        self._learns_from = {name for name, provider in providers.items() if provider in KINDS}
         self._keeps_keys = not _HELD_KEYS.keys().isdisjoint(providers.values())
         self._noted: set[Sighting] = set()
         self._noted_until = 0.0
@@ -92,6 +91,8 @@ def _account(delivery: Delivery) -> str | None:
 
 
 def _reconcilable(delivery: Delivery) -> Resource | None:
+    if delivery.provider == "outline":
+        return outline.ALL_DOCUMENTS
     resource = delivery.resource
     if resource is None or resource.name in _FROM_SEND or not _KEY.fullmatch(resource.key):
         return None

@@ -10,6 +10,7 @@ from appliance.recovery.apis import Apis
 from appliance.recovery.discovery import refresh_installations
 from appliance.recovery.each_source import for_each_source
 from appliance.recovery.hooks import hooks_of
+from appliance.recovery.installations import installations_of
 from appliance.recovery.members import Members, logins_in, organizations_with_members
 from appliance.recovery.resources import followed_resources
 
@@ -36,9 +37,14 @@ class MemberSync:
     async def _run_for(self, source: str) -> str:
         api = self._apis.required(source)
         assert isinstance(api, GitHubApi)
-        clients = await self._clients(source, api)
         synced, failures, unreadable = 0, [], []
-        for organization, client in clients.items():
+        if api.as_app:
+            try:
+                await refresh_installations(self._store, self._current.settings, source, api.as_app)
+            except ApiError as error:
+                # Those that we know of need not wait for the next run.
+                failures.append(error)
+        for organization, client in (await self._clients(source, api, is_sure=not failures)).items():
             try:
                 await self._sync(source, organization, client)
                 synced += 1
@@ -53,8 +59,8 @@ class MemberSync:
         told = f"synced {counted(synced, 'organization')}"
         return f"{told}; may not list the members of {', '.join(unreadable[:5])}" if unreadable else told
 
-    async def _clients(self, source: str, api: GitHubApi) -> dict[str, ApiClient]:
-        """By organization, in lower case."""
+    async def _clients(self, source: str, api: GitHubApi, is_sure: bool) -> dict[str, ApiClient]:
+        """By organization, in lower case. `is_sure` says that our list of installations is whole."""
         held = [
             name.lower() for of, name in await self._store.read(organizations_with_members) if of == source
         ]
@@ -69,15 +75,15 @@ class MemberSync:
             ]
             clients = {owner.partition("/")[0].lower(): api.as_user for owner in owners}
         if api.as_app:
-            installed = await refresh_installations(self._store, self._current.settings, source, api.as_app)
+            installed = await self._store.read(installations_of, self._current.settings, source)
             accounts = {
                 one.account.lower(): one for one in installed if one.account and one.state != "deleted"
             }
             for account, one in accounts.items():
-                if one.state == "active" and one.account_type == "Organization":
+                if one.state == "active" and one.account_type != "User":
                     clients[account] = api.as_installation(int(one.id))
             # We would never hear of anyone leaving these.
-            for organization in set(held) - accounts.keys() - clients.keys():
+            for organization in set(held) - accounts.keys() - clients.keys() if is_sure else ():
                 await self._store.write(self._members.disband, source, organization)
         return clients
 

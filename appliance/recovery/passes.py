@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
-import structlog
-
 from appliance.activity.held import are_news, unfinished_runs
 from appliance.activity.repositories import find_repositories
 from appliance.inbox.inbox import Inbox
@@ -19,9 +17,8 @@ from appliance.providers.feeds import Changed, Changes, Event, Window
 from appliance.recovery import syncs
 from appliance.recovery.fetched import as_delivery
 from appliance.recovery.resources import Known
+from appliance.recovery.skipped import record_fetched, record_skipped
 from appliance.recovery.syncs import Pass, Progress
-
-log = structlog.get_logger()
 
 # The provider's clock is not ours, and its lists lag behind its changes.
 OVERLAP_SECONDS = 10 * MINUTE
@@ -35,6 +32,8 @@ MOST_TRIES = 3
 # Senders wait for the same commits.
 DELIVERIES_AT_ONCE = 100
 BYTES_AT_ONCE = 2 * MIB
+# So that progress shows while a page's items are fetched one by one.
+KEEP_EVERY_SECONDS = 2
 
 
 def next_pass(known: Known, progress: Progress, now: float, keeps_state: bool) -> Pass:
@@ -107,26 +106,30 @@ class Walker:
         ids = [one.item_id for one in changed if one.item_id]
         held = await self._store.read(syncs.held_states, self._known, progress.kind, ids)
         deliveries: list[Delivery] = []
-        examined: list[str] = []
+        # Each with whether it was fetched.
+        examined: list[tuple[Changed, bool]] = []
+        steady = self._inbox.clock.steady
+        kept_at = steady()
         try:
             for one in changed:
                 self._changes.client.spare_the_rest()
                 events = await self._events(progress, one, held.get(one.item_id or ""))
                 kind: Literal["gap", "history"] = "history" if one.at < walk.history_until else "gap"
-                deliveries += self._deliveries(events, kind, walk.began_at)
-                examined.append(one.key)
+                deliveries += self._deliveries(events or [], kind, walk.began_at)
+                examined.append((one, events is not None))
                 if (
                     len(deliveries) >= DELIVERIES_AT_ONCE
                     or sum(len(d.body) for d in deliveries) > BYTES_AT_ONCE
+                    or steady() - kept_at >= KEEP_EVERY_SECONDS
                 ):
                     await self._keep(progress, deliveries, examined)
-                    deliveries, examined = [], []
+                    deliveries, examined, kept_at = [], [], steady()
         except ApiError:
             await self._keep(progress, deliveries, examined)
             raise
         await self._keep(progress, deliveries, examined)
 
-    async def _events(self, progress: Progress, changed: Changed, held: str | None) -> list[Event]:
+    async def _events(self, progress: Progress, changed: Changed, held: str | None) -> list[Event] | None:
         """An API may always fail on one thing, such as a huge pull request. The rest must get past it."""
         try:
             return await changed.events(held)
@@ -136,12 +139,15 @@ class Walker:
             progress.stumbled_on = [changed.key] * (progress.stumbled_on.count(changed.key) + 1)
             if len(progress.stumbled_on) < MOST_TRIES:
                 raise
-            log.warning("gave up fetching", resource=self._known.resource, what=changed.key, error=str(error))
-            return []
+            await self._store.write(record_skipped, self._known, changed.name, str(error))
+            return None
 
-    async def _keep(self, progress: Progress, deliveries: list[Delivery], examined: list[str]) -> None:
+    async def _keep(
+        self, progress: Progress, deliveries: list[Delivery], examined: list[tuple[Changed, bool]]
+    ) -> None:
         def save(txn: Transaction) -> None:
-            syncs.mark_examined(txn, [(self._known.source, key) for key in examined])
+            syncs.mark_examined(txn, [(self._known.source, one.key) for one, _ in examined])
+            record_fetched(txn, self._known, [one.name for one, is_fetched in examined if is_fetched])
             syncs.save_progress(txn, self._known, progress)
 
         if examined:

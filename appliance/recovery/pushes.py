@@ -18,8 +18,10 @@ from appliance.providers.fields import Fields
 from appliance.store.rows import execute_rows, fetch_all, fetch_json, json_list
 
 PUSH_EVENTS = ("push", "tag_push")
-# Between these ages, a push by its own account of the time is one that was sent again by hand.
-LATE_SECONDS = (MINUTE, 8 * DAY)
+# A push that is this old by its own account may have been sent again by hand.
+LATE_SECONDS = MINUTE
+# No log keeps a push for this long, so such a time is that of a sample.
+IMPLAUSIBLE_SECONDS = 8 * DAY
 
 
 class Push(NamedTuple):
@@ -28,14 +30,16 @@ class Push(NamedTuple):
     ref: str
     happened_at: float
     provider_id: str | None
+    pushed_at: float | None = None
 
 
 def note_pushes(txn: Transaction, pushes: Sequence[Push]) -> None:
     execute_rows(
         txn.db,
         """INSERT INTO newest_pushes {rows}
-        ON CONFLICT DO UPDATE SET happened_at = excluded.happened_at, provider_id = excluded.provider_id
-        WHERE excluded.happened_at > happened_at""",
+        ON CONFLICT DO UPDATE SET happened_at = excluded.happened_at, provider_id = excluded.provider_id,
+            pushed_at = coalesce(excluded.pushed_at, iif(provider_id = excluded.provider_id, pushed_at))
+        WHERE coalesce(nullif(excluded.pushed_at - pushed_at, 0), excluded.happened_at - happened_at) > 0""",
         pushes,
     )
 
@@ -69,7 +73,7 @@ class PushGuard:
         if not self._sources:
             return
         arrived = [
-            (one, Push(one.source, one.resource.key, one.ref, _pushed_at(one), one.provider_id))
+            (one, _push(one, one.resource.key, one.ref))
             for one in deliveries
             if one.event in PUSH_EVENTS and one.source in self._sources and one.resource and one.ref
         ]
@@ -89,17 +93,23 @@ class PushGuard:
         note_pushes(txn, pushes)
         for (delivery, _), push, logged in zip(arrived, pushes, logged_times, strict=True):
             if logged or push.happened_at != delivery.received_at:
-                self._end_if_overtaken(txn, delivery, push)
+                self._end_if_overtaken(txn, delivery, push, is_logged=bool(logged))
 
-    def _end_if_overtaken(self, txn: Transaction, delivery: Delivery, push: Push) -> None:
+    def _end_if_overtaken(self, txn: Transaction, delivery: Delivery, push: Push, is_logged: bool) -> None:
+        """Of two pushes in one second, only the log can tell which is the newer."""
         overtaken = fetch_all(
             txn.db,
             """SELECT id, workspace, route FROM tasks INDEXED BY tasks_of_delivery
-            WHERE delivery_id = ? AND route IN (SELECT value FROM json_each(?)) AND EXISTS (
+            WHERE delivery_id = :delivery AND route IN (SELECT value FROM json_each(:routes)) AND EXISTS (
                 SELECT 1 FROM newest_pushes
-                WHERE source = ? AND resource_key = ? AND ref = ? AND happened_at > ? AND provider_id IS NOT ?
+                WHERE source = :source AND resource_key = :resource_key AND ref = :ref
+                    AND provider_id IS NOT :provider_id AND CASE
+                        WHEN pushed_at != :pushed_at THEN pushed_at > :pushed_at
+                        WHEN pushed_at = :pushed_at AND NOT :is_logged THEN false
+                        ELSE happened_at > :happened_at
+                    END
             )""",
-            (delivery.id, self._routes, *push),
+            {"delivery": delivery.id, "routes": self._routes, "is_logged": is_logged, **push._asdict()},
         )
         if overtaken:
             reason = f"superseded: it was redelivered after a newer push to {push.ref}"
@@ -108,10 +118,17 @@ class PushGuard:
                 txn.changes.append(task_change(Queue(*queue), task_id, "ignored", delivery.id, reason))
 
 
-def _pushed_at(push: Delivery) -> float:
-    """When it arrived, unless GitHub's body shows that it is late."""
+def _push(delivery: Delivery, resource_key: str, ref: str) -> Push:
+    """It happened when it arrived, unless GitHub's body shows that it is late."""
+    happened_at, pushed_at = delivery.received_at, _pushed_at(delivery)
+    if pushed_at and happened_at - pushed_at > LATE_SECONDS:
+        happened_at = pushed_at
+    return Push(delivery.source, resource_key, ref, happened_at, delivery.provider_id, pushed_at)
+
+
+def _pushed_at(push: Delivery) -> float | None:
     if push.provider == "github" and len(push.body) <= SMALL_BODY_BYTES and not push.is_gzipped():
         said = Fields(push.document()).text("repository.pushed_at") or ""
-        if said.isdecimal() and LATE_SECONDS[0] < push.received_at - float(said) < LATE_SECONDS[1]:
+        if said.isdecimal() and abs(push.received_at - float(said)) < IMPLAUSIBLE_SECONDS:
             return float(said)
-    return push.received_at
+    return None

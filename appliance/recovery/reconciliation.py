@@ -69,10 +69,17 @@ class Reconciliation:
         if resource is None and since is None:
             return
         chosen: list[Known] = []
+        failure = None
         for name in sources:
-            await discover(self._store, settings, name, self._apis.required(name), resource)
+            try:
+                await discover(self._store, settings, name, self._apis.required(name), resource)
+            except ApiError as error:
+                # What is already known, and the other sources, can be imported all the same.
+                failure = error
             followed = await self._store.read(resources.followed_resources, settings, name)
             chosen += [known for known in followed if matches(resource and [resource], known.resource)]
+        if failure and not chosen:
+            raise failure
         if resource and not chosen:
             raise NotFound(f"the credential reaches no resource {resource!r} that a workspace follows")
         if since is not None:

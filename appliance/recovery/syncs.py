@@ -15,6 +15,7 @@ from appliance.model.scope import Sight, matches
 from appliance.model.transaction import Transaction
 from appliance.providers.feeds import Place, Window
 from appliance.recovery.resources import Known, followed_resources
+from appliance.recovery.skipped import skips_by_resource
 from appliance.recovery.views import ResourceSync
 from appliance.store.rows import execute_rows, fetch_json, json_list
 from appliance.store.store import Store
@@ -131,7 +132,7 @@ def reconciled_sources(settings: Settings) -> list[str]:
 
 def resource_syncs(db: apsw.Connection, settings: Settings, source: str) -> list[ResourceSync]:
     kinds = KINDS[settings.sources[source].provider]
-    by_resource = progress_by_resource(db, source)
+    by_resource, skips = progress_by_resource(db, source), skips_by_resource(db, source)
     found = []
     for known in followed_resources(db, settings, source):
         passes = by_resource[known.key]
@@ -145,7 +146,7 @@ def resource_syncs(db: apsw.Connection, settings: Settings, source: str) -> list
                 pending=sorted({one.kind for one in passes if one.unfinished}),
                 examined=sum(one.examined for one in passes),
                 recovered=sum(one.recovered for one in passes),
-                error=next(filter(None, errors), None),
+                error=next(filter(None, errors), skips.get(known.key)),
                 resumes_at=optional_moment(
                     max((one.resumes_at for one in passes if one.resumes_at), default=None)
                 ),

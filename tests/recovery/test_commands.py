@@ -1,5 +1,10 @@
+import os
+import termios
+import threading
+
 import pytest
 
+from appliance.cli import recovery
 from appliance.config.load import SettingsError, parse_settings
 from tests.recovery.support import DAY
 from tests.support.process import run_cli
@@ -21,6 +26,21 @@ async def test_redeliver_sync_and_installations(connect, hub, site, clock):
     ):
         exit_status, printed = await run_cli(hookstead.folder, *command.split())
         assert (exit_status, told in printed) == (status, True), printed
+
+
+def test_progress_fits_a_narrow_terminal(monkeypatch):
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 30))
+    shown = threading.Event()
+    with (
+        os.fdopen(screen, "rb", 0) as reader,
+        os.fdopen(terminal, "w") as writer,
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr("sys.stderr", writer)
+        patch.setattr(recovery, "PROGRESS_EVERY_SECONDS", 0.01)
+        recovery._run(lambda: shown.set() or "x" * 70, shown.wait)
+        assert reader.read(4096).decode().split("\r\x1b[K")[1] == "x" * 28 + "…"
 
 
 @pytest.mark.parametrize(

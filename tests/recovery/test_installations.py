@@ -147,6 +147,14 @@ async def test_the_daily_sync_removes_who_left_and_an_uninstall_removes_all(with
     assert len(with_members.left) == 150
 
 
+async def test_known_organizations_are_synced_while_installations_cannot_be_listed(with_members, hub):
+    hub.members["acme"][999] = "newcomer"
+    hub.interfere = lambda request: answer({}, 502) if request.path.endswith("/app/installations") else None
+    assert "answered 502" in (await run_job(with_members, "members"))["error"]
+    assert await member(with_members, 999)
+    assert not with_members.left
+
+
 @pytest.mark.parametrize("listing", ["empty", "broken off", "public members only"])
 async def test_an_empty_or_partial_listing_removes_nobody(with_members, hub, listing):
     def interfere(request):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.recovery.support import DAY, HOUR, MINUTE, held_ids, notices, quiet, run_job
 from tests.support.gitlab import stamp
 from tests.support.other_apis import OutlineStandIn, SlackStandIn, StripeStandIn
@@ -83,3 +85,26 @@ async def test_stripes_undelivered_events_reach_every_route_once(start, clock, d
         never_tried = stripe.happen(delivered=True)
         await run_job(hookstead, "redelivery")
         assert (await held_ids(hookstead))[130:] == [never_tried["id"]]
+
+
+@pytest.mark.parametrize(("room", "fetched"), [(10_000, 0), (300, 3)])
+async def test_stripes_events_are_taken_from_its_list_as_far_as_there_is_room(
+    start, clock, monkeypatch, room, fetched
+):
+    monkeypatch.setattr("appliance.providers.stripe.api_log.MOST_KEPT_BYTES", room)
+    async with StripeStandIn(clock) as stripe:
+        missed = [stripe.happen()["id"] for _ in range(5)]
+        hookstead = await quiet(await start(stripe.source()))
+        assert await held_ids(hookstead) == missed
+        assert sum(len(stripe.called("GET", f"/events/{one}")) for one in missed) == fetched
+
+
+async def test_an_outage_before_outlines_first_pass_is_made_good(start, clock):
+    async with OutlineStandIn(clock) as outline:
+        hookstead = await start(outline.source())
+        heard = {"id": "1", "event": "documents.update", "payload": {"id": "d0"}}
+        await hookstead.send(heard, source="outline")
+        outline.documents = [{"id": "d1", "updatedAt": stamp(clock.now() + MINUTE)}]
+        clock.skip(DAY)
+        await run_job(hookstead, "reconcile")
+        assert len(await held_ids(hookstead)) == 2

@@ -248,7 +248,7 @@ async def test_one_refused_kind_is_shown_and_the_others_go_on(connect, hub, site
     assert (shown["error"], shown["synced_at"]) == (None, "2027-01-01T00:00:00Z")
 
 
-async def test_an_item_that_always_fails_is_got_past(connect, hub, site):
+async def test_an_item_that_always_fails_is_got_past_and_shown(connect, hub, site, clock):
     hub.is_sending = False
     for _ in range(3):
         await hub.open(site)
@@ -256,6 +256,32 @@ async def test_an_item_that_always_fails_is_got_past(connect, hub, site):
     hub.interfere = lambda request: answer({}, 500) if request.path.endswith("/pulls/2") else None
     assert [bool((await run_job(hookstead, "reconcile"))["error"]) for _ in range(3)] == [True, True, False]
     assert sorted(one["number"] for one in await hookstead.items("/pull-requests")) == [1, 3]
+
+    clock.skip(HOUR)
+    await run_job(hookstead, "reconcile")
+    [sync] = await hookstead.items("/syncs")
+    assert "skipped pull request 2" in sync["error"]
+    assert "answered 500" in await notices(hookstead)
+
+    hub.interfere = lambda request: None
+    await hookstead.post("/syncs", since="1d", wait=True)
+    await hookstead.idle()
+    assert len(await hookstead.items("/pull-requests")) == 3
+    assert [one["error"] for one in await hookstead.items("/syncs")] == [None]
+
+
+async def test_a_failed_search_for_repositories_does_not_stop_the_import_of_known_ones(
+    connect, hub, site, clock
+):
+    hub.is_sending = False
+    await hub.open(site)
+    clock.skip(5 * DAY)
+    hookstead = await connect()
+    await run_job(hookstead, "reconcile")
+    hub.interfere = lambda request: answer({}, 502) if request.path.endswith("/app/installations") else None
+    assert "answered 502" in (await hookstead.post("/syncs", since="9d", wait=True))["error"]
+    await hookstead.idle()
+    assert len(await hookstead.items("/pull-requests")) == 1
 
 
 async def test_a_token_reconciles_what_is_heard_from_or_named_and_followed(connect, hub, site):
@@ -285,3 +311,15 @@ async def test_a_name_that_another_repository_has_taken_is_not_mistaken(connect,
     await run_job(hookstead, "reconcile")
     assert "another repository now has the name acme/site" in await notices(hookstead)
     assert await recovered(hookstead) == []
+
+
+async def test_progress_is_saved_within_a_slow_page(connect, hub, site, clock):
+    hub.is_sending = False
+    for _ in range(3):
+        await hub.open(site)
+    hookstead = await connect()
+    stored = []
+    hookstead.core.inbox.acceptor.on_stored.append(lambda txn, deliveries: stored.append(clock.now()))
+    hub.interfere = lambda request: clock.skip(5) if request.path.endswith("/reviews") else None
+    await run_job(hookstead, "reconcile")
+    assert len(set(stored)) == 3

@@ -300,3 +300,25 @@ async def test_without_a_credential_nothing_is_called_and_status_says_so(start, 
     )
     response = await hookstead.call("POST", "/missed/redeliver")
     assert (response.status, b"add `token` under [sources.github]" in hookstead.last_body) == (400, True)
+
+
+@pytest.mark.parametrize("seconds_apart", [10, 0])
+async def test_the_newest_push_deploys_although_github_was_slow_to_send_it(start, clock, seconds_apart):
+    hookstead = await start(DEPLOY)
+    first_at = int(clock.now()) - 50
+    for pushed_at in (first_at, first_at + seconds_apart):
+        repository = {"id": 1, "full_name": "acme/site", "pushed_at": pushed_at}
+        await hookstead.send({"ref": "refs/heads/main", "repository": repository})
+        clock.skip(30)
+    await hookstead.idle()
+    assert await outcomes(hookstead, "deploy") == [("done", None)] * 2
+
+
+async def test_an_old_push_that_was_logged_after_a_newer_one_deploys_nothing(connect, hub, site, clock):
+    hookstead = await connect(DEPLOY)
+    for age, status in ((0, None), (30, 502)):
+        repository = {"pushed_at": int(clock.now() - age)}
+        await hub.emit(site, "push", {"ref": "refs/heads/main", "repository": repository}, status=status)
+        clock.skip(5)
+    await run_job(hookstead, "redelivery")
+    assert [state for state, _ in await outcomes(hookstead, "deploy")] == ["done", "ignored"]

@@ -281,3 +281,10 @@ async def test_runs_are_forgotten(reviewing, hub, site, clock):
     clock.advance(3601)
     await instance.core.scheduler.start_now("review-retention")
     assert await runs_of(instance) == []
+
+
+async def test_a_base_that_is_named_only_by_its_branch_is_enough(reviewing, hub, site):
+    instance = await reviewing()
+    event = hub.pull_event(hub.open_pull(site, BUGGY))
+    del event["pull_request"]["base"]["sha"]
+    assert states(await tell(instance, event)) == ["posted"]

@@ -55,7 +55,7 @@ class GitHubWorld(GitHubStandIn):
         """Send an event, or with `status` only log that answer. Gives its guid."""
         if not self.is_sending:
             return None
-        body = body | {"repository": repository.json()}
+        body = body | {"repository": repository.json() | body.get("repository", {})}
         if self.hook_kind == "integration":
             body["installation"] = {"id": repository.installation_id}
         sent = Sent(str(uuid.uuid4()), event, body)

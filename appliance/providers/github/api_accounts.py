@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from appliance.model.delivery import Resource
-from appliance.providers.client import PAGE_ITEMS, ApiClient, ApiRefused, unless_gone
+from appliance.providers.client import WHOLE_PAGES, ApiClient, ApiRefused, unless_gone
 
 
 class Account(Struct, gc=False):
@@ -64,7 +64,7 @@ async def is_uninstalled(app: ApiClient, installation_id: int) -> bool:
 
 
 async def installed_repositories(installation: ApiClient) -> AsyncIterator[list[Resource]]:
-    async for page in installation.pages("/installation/repositories", {"per_page": PAGE_ITEMS}):
+    async for page in installation.pages("/installation/repositories", WHOLE_PAGES):
         yield [one.resource() for one in page.read(_Repositories).repositories]
 
 

@@ -81,8 +81,8 @@ class GitHubChanges(Changes):
     def feeds(self) -> Mapping[str, Feed]:
         return {
             "runs": self._runs,
-            "pull_requests": partial(self._by_update, "/pulls", self._pull_request_events),
-            "issues": partial(self._by_update, "/issues", self._issue_events),
+            "pull_requests": partial(self._by_update, "/pulls", "pull request", self._pull_request_events),
+            "issues": partial(self._by_update, "/issues", "issue", self._issue_events),
         }
 
     def about_itself(self, held: activity.Repository) -> list[Event]:
@@ -114,7 +114,7 @@ class GitHubChanges(Changes):
             run = read_json(raw, _Run)
             if (at := run.updated_at.timestamp()) >= window.since:
                 key = f"run {run.id} {run.run_attempt} {run.status} {at:.0f}"
-                changed.append(Changed(key, at, partial(self._run_events, run, raw)))
+                changed.append(Changed(key, at, partial(self._run_events, run, raw), name=f"run {run.id}"))
         if reply.next_query and page * PAGE_ITEMS < RUNS_CAP:
             return Listing(changed, {"spans": [[start, end], *later], "page": page + 1})
         return Listing(changed, {"spans": later} if later else None)
@@ -145,6 +145,7 @@ class GitHubChanges(Changes):
     async def _by_update(
         self,
         path: str,
+        noun: str,
         events: Callable[[_Issue, Raw, Window, str | None], Awaitable[list[Event]]],
         window: Window,
         place: Place,
@@ -161,7 +162,8 @@ class GitHubChanges(Changes):
                 following = None
             elif item.pull_request is None:
                 key = f"{path[1:]} {item.id} {item.state} {at:.0f}"
-                changed.append(Changed(key, at, partial(events, item, raw, window), str(item.id)))
+                name = f"{noun} {item.number}"
+                changed.append(Changed(key, at, partial(events, item, raw, window), str(item.id), name))
         return Listing(changed, dict(following) if following else None, reply.etag)
 
     async def _pull_request_events(

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from appliance.providers.base import dotted
-from appliance.providers.client import PAGE_ITEMS, ApiClient
+from appliance.providers.client import WHOLE_PAGES, ApiClient
 from appliance.providers.fields import Fields
 from appliance.providers.hook_log import HookLog, LogEntry, LogPages
 
@@ -28,7 +28,7 @@ class GitHubLog(HookLog):
 
     async def pages(self, since: float, with_successes: bool) -> LogPages:
         # Filtering on failure would hide the later success of the same event.
-        async for page in self._client.pages(self._path, {"per_page": PAGE_ITEMS}):
+        async for page in self._client.pages(self._path, WHOLE_PAGES):
             yield [
                 LogEntry(
                     attempt_id=str(row.id),

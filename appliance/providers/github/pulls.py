@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from appliance.providers.client import ApiClient, ApiRefused
-from appliance.providers.github.repositories import WHOLE_PAGES, Id, Installation, Repository
+from appliance.providers.client import WHOLE_PAGES, ApiClient, ApiRefused
+from appliance.providers.github.repositories import Id, Installation, Repository
 
 # GitHub lists no more than this many of a pull request's files.
 MOST_FILES = 3000
@@ -24,15 +24,19 @@ class User(Struct):
     login: str
 
 
-class Tip(Struct):
+class Head(Struct):
     sha: Annotated[str, Meta(pattern=r"^[0-9A-Za-z]{1,64}\Z")]
+
+
+class Base(Struct):
     ref: str = ""
+    sha: str = ""
 
 
 class PullRequest(Struct):
     number: Id
-    head: Tip
-    base: Tip
+    head: Head
+    base: Base
     updated_at: datetime | None = None
     state: str = "open"
     draft: bool = False

@@ -9,15 +9,13 @@ import msgspec
 from msgspec import Meta, Struct
 from yarl import URL
 
-from appliance.providers.client import ApiRefused
+from appliance.providers.client import WHOLE_PAGES, unless_gone
 from appliance.providers.github.api import DEFAULT_URL, GitHubApi
 
 # These go into URLs and the database, so their form is checked on reading.
 _FULL_NAME = r"^(?!\.\.?/)[\w.-]{1,100}/(?!\.\.?\Z)[\w.-]{1,100}\Z"
 FullName = Annotated[str, Meta(pattern=_FULL_NAME)]
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-
-WHOLE_PAGES = {"per_page": 100}
 
 
 class Repository(Struct):
@@ -29,7 +27,6 @@ class Repository(Struct):
 
 class Installation(Struct):
     id: Id
-    suspended_at: object = None
 
 
 class RepositoryEvent(Struct):
@@ -79,13 +76,6 @@ def git_url(site: URL, full_name: str, told: str | None) -> URL:
     return site / f"{full_name}.git"
 
 
-async def installations(api: GitHubApi) -> AsyncIterator[Installation]:
-    if api.as_app:
-        async for reply in api.as_app.pages("/app/installations", WHOLE_PAGES):
-            for installation in reply.read(list[Installation]):
-                yield installation
-
-
 async def installed_repositories(api: GitHubApi, installation_id: int) -> AsyncIterator[Repository]:
     async for reply in api.as_installation(installation_id).pages("/installation/repositories", WHOLE_PAGES):
         for repository in reply.read(_Listing).repositories:
@@ -98,12 +88,9 @@ async def repositories_of_token(api: GitHubApi, globs: Sequence[str]) -> AsyncIt
         return
     names = [glob.strip() for glob in globs if re.match(_FULL_NAME, glob.strip())]
     for name in names:
-        try:
-            yield await api.as_user.get(f"/repos/{name}", Repository)
-        except ApiRefused as refused:
-            # It may be another source's.
-            if refused.status != 404:
-                raise
+        # It may be another source's.
+        if found := await unless_gone(api.as_user.get(f"/repos/{name}", Repository)):
+            yield found
     if len(names) < len(globs):
         async for reply in api.as_user.pages("/user/repos", WHOLE_PAGES):
             for repository in reply.read(list[Repository]):

@@ -83,7 +83,8 @@ class GitLabChanges(Changes):
             at = item.updated_at.timestamp()
             key = f"{path} {item.id} {item.state or item.status} {at:.3f}"
             item_id = None if item.state is None else str(item.id)
-            changed.append(Changed(key, at, partial(events, item, whole, window), item_id))
+            name = f"{path.removesuffix('s').replace('_', ' ')} {item.iid if item_id else item.id}"
+            changed.append(Changed(key, at, partial(events, item, whole, window), item_id, name))
         if not (changed and (reply.next_query or reply.headers.get("X-Next-Page"))):
             return Listing(changed, None)
         # GitLab keeps microseconds but shows milliseconds.

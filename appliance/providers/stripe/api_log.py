@@ -5,11 +5,15 @@ from typing import Generic, TypeVar
 from msgspec import Raw, Struct
 
 from appliance.model.scope import matches
-from appliance.providers.client import PAGE_ITEMS, ApiClient, ApiRefused
+from appliance.model.units import MIB
+from appliance.providers.client import PAGE_ITEMS, ApiClient, ApiRefused, read_json
 from appliance.providers.feeds import Event
 from appliance.providers.hook_log import HookLog, LogEntry, LogPages, pointing_here
 
 Item = TypeVar("Item")
+
+# Of listed events, which then need no request of their own.
+MOST_KEPT_BYTES = 8 * MIB
 
 
 class _List(Struct, Generic[Item]):
@@ -39,6 +43,8 @@ class StripeLog(HookLog):
         self._client = client
         self._our_urls = our_urls
         self._checked_at = checked_at
+        self._kept: dict[str, bytes] = {}
+        self._kept_bytes = 0
 
     async def pages(self, since: float, with_successes: bool) -> LogPages:
         endpoint = await self._endpoint()
@@ -49,7 +55,8 @@ class StripeLog(HookLog):
         if not lists_all:
             query["delivery_success"] = "false"
         while True:
-            page = await self._client.get("/events", _List[_Event], query)
+            page = await self._client.get("/events", _List[Raw], query)
+            events = [self._read_and_keep(bytes(raw)) for raw in page.data]
             yield [
                 LogEntry(
                     attempt_id=one.id,
@@ -58,12 +65,21 @@ class StripeLog(HookLog):
                     status=200 if lists_all and self._was_delivered(one) else 0,
                     event=one.type,
                 )
-                for one in page.data
+                for one in events
                 if matches(endpoint.enabled_events, one.type)
             ]
-            if not (page.has_more and page.data):
+            if not (page.has_more and events):
                 return
-            query["starting_after"] = page.data[-1].id
+            query["starting_after"] = events[-1].id
+
+    def _read_and_keep(self, body: bytes) -> _Event:
+        """The newest are listed first and asked for last, so they make room."""
+        event = read_json(body, _Event)
+        self._kept_bytes += len(body) - len(self._kept.get(event.id, b""))
+        self._kept[event.id] = body
+        while self._kept_bytes > MOST_KEPT_BYTES:
+            self._kept_bytes -= len(self._kept.pop(next(iter(self._kept))))
+        return event
 
     def _was_delivered(self, event: _Event) -> bool:
         # Stripe does not try a disabled endpoint, so nothing is pending for it. Older events were
@@ -80,4 +96,5 @@ class StripeLog(HookLog):
             return _Endpoint()
 
     async def resend(self, attempt_id: str) -> Event:
-        return Event({}, await self._client.get(f"/events/{attempt_id}", dict[str, Raw]))
+        body = self._kept.get(attempt_id) or (await self._client.request("GET", f"/events/{attempt_id}")).body
+        return Event({}, read_json(body, dict[str, Raw]))

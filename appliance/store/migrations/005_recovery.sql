@@ -102,6 +102,8 @@ CREATE TABLE newest_pushes (
     ref TEXT NOT NULL,
     happened_at REAL NOT NULL,
     provider_id TEXT,
+    -- By its own account. Deliveries can lag by minutes, so this orders two pushes that both have it.
+    pushed_at REAL,
     PRIMARY KEY (source, resource_key, ref)
 ) STRICT, WITHOUT ROWID;
 
@@ -129,8 +131,19 @@ CREATE TABLE syncs (
     PRIMARY KEY (source, key, kind, is_import)
 ) STRICT, WITHOUT ROWID;
 
+-- What the API kept failing on, so that a pass went on without it.
+CREATE TABLE skipped_items (
+    source TEXT NOT NULL,
+    key TEXT NOT NULL,
+    item TEXT NOT NULL,
+    error TEXT NOT NULL,
+    skipped_at REAL NOT NULL,
+    UNIQUE (source, key, item)
+) STRICT;
+
 CREATE TRIGGER resource_is_forgotten AFTER DELETE ON known_resources BEGIN
     DELETE FROM syncs WHERE source = OLD.source AND key = OLD.key;
+    DELETE FROM skipped_items WHERE source = OLD.source AND key = OLD.key;
 END;
 
 -- The versions of things that we hold, or that a pass has looked into.
