@@ -9,8 +9,7 @@ from appliance.codeindex.index import CodeIndex
 from appliance.codeindex.model_server import ModelServer
 from appliance.config.settings import Settings
 from appliance.inbox.routing import BuiltInRoute
-from appliance.model.handlers import Consumer, Job
-from appliance.model.units import DAY
+from appliance.model.handlers import Consumer
 from appliance.recovery.apis import Apis
 from appliance.reviews import intake, runs
 from appliance.reviews.forgetting import forget_older
@@ -39,6 +38,6 @@ async def wire(core: Core) -> None:
     core.inbox.add_built_in(BuiltInRoute("reviews", intake.review_scopes, per_workspace=False))
     core.workers.serve("reviews", Consumer(intake.Intake(core.inbox, apis, core.workers), intake.POLICY))
     core.current.follow(serve_runs)
-    core.scheduler.set(Job("review-retention", DAY, delete_old))
+    core.sweepers.append(delete_old)
     core.overview.checks.append(notices)
     core.api.add(reviews.endpoints)

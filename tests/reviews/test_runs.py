@@ -279,7 +279,7 @@ async def test_runs_are_forgotten(reviewing, hub, site, clock):
     await instance.reconfigure(reviewing.settings(more=NO_INDEX + '[retention]\nactivity = "1h"'))
     assert len(await tell(instance, hub.comment_event(theirs))) == 1
     clock.advance(3601)
-    await instance.core.scheduler.start_now("review-retention")
+    await instance.core.scheduler.start_now("retention")
     assert await runs_of(instance) == []
 
 

@@ -38,6 +38,7 @@ CREATE TABLE review_runs (
     ended_at REAL
 ) STRICT;
 CREATE INDEX review_runs_of_pull ON review_runs (pull);
+CREATE INDEX review_runs_by_age ON review_runs (created_at);
 
 -- Apart from the runs, so that erasing one refunds nothing.
 CREATE TABLE review_tokens (
