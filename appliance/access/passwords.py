@@ -48,34 +48,41 @@ class Passwords:
 
 
 class Throttle:
-    """After some free tries, each failure doubles the wait. A day of quiet clears the count."""
+    """After some free tries, each failure doubles the wait. A failure counts for a day."""
 
     def __init__(self, clock: Clock, free_tries: int) -> None:
         self._clock = clock
         self._free_tries = free_tries
-        self._failures: OrderedDict[str, tuple[int, float]] = OrderedDict()
+        self._failed_at: OrderedDict[str, list[float]] = OrderedDict()
 
     def check(self, key: str) -> None:
-        failures, since = self._recent(key)
-        if failures >= self._free_tries:
-            wait = min(FIRST_WAIT_SECONDS * 2 ** min(failures - self._free_tries, 10), LONGEST_WAIT_SECONDS)
-            if since < wait:
-                left = spell_duration(max(round(wait - since), 1))
-                raise Throttled(f"too many failed sign-ins; try again in {left}")
+        failed_at = self._recent(key)
+        if (excess := len(failed_at) - self._free_tries) >= 0:
+            wait = min(FIRST_WAIT_SECONDS * 2**excess, LONGEST_WAIT_SECONDS)
+            if (left := failed_at[-1] + wait - self._clock.steady()) > 0:
+                raise Throttled(
+                    f"too many failed sign-ins; try again in {spell_duration(max(round(left), 1))}"
+                )
 
-    def count(self, key: str, failures: int) -> None:
-        self._failures[key] = (max(self._recent(key)[0] + failures, 0), self._clock.steady())
-        self._failures.move_to_end(key)
-        if len(self._failures) > MOST_TRACKED:
-            self._failures.popitem(last=False)
+    def count(self, key: str) -> float:
+        """Count a failure, and give what takes it back."""
+        now = self._clock.steady()
+        self._failed_at[key] = [*self._recent(key), now]
+        self._failed_at.move_to_end(key)
+        if len(self._failed_at) > MOST_TRACKED:
+            self._failed_at.popitem(last=False)
+        return now
+
+    def take_back(self, key: str, failure: float) -> None:
+        if failure in (failed_at := self._failed_at.get(key, [])):
+            failed_at.remove(failure)
 
     def clear(self, key: str) -> None:
-        self._failures.pop(key, None)
+        self._failed_at.pop(key, None)
 
-    def _recent(self, key: str) -> tuple[int, float]:
-        failures, last = self._failures.get(key, (0, 0))
-        since = self._clock.steady() - last
-        return failures if since < DAY else 0, since
+    def _recent(self, key: str) -> list[float]:
+        oldest = self._clock.steady() - DAY
+        return [at for at in self._failed_at.get(key, ()) if at > oldest]
 
 
 @cache

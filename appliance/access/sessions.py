@@ -26,13 +26,13 @@ class Sessions:
         self._by_name.check(name)
         self._by_address.check(address)
         # Counted before the slow check, or many guesses at once would all pass for the first.
-        self._by_name.count(name, 1)
-        self._by_address.count(address, 1)
+        self._by_name.count(name)
+        failure = self._by_address.count(address)
         user = self._directory.users.get(name)
         if not await self._passwords.verify(user.password_hash if user else None, password) or not user:
             raise Unauthenticated("that name and password do not match")
         self._by_name.clear(name)
-        self._by_address.count(address, -1)
+        self._by_address.take_back(address, failure)
         return user
 
     async def spend_link(self, code: str) -> User:

@@ -4,6 +4,7 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
+from appliance.access import sessions
 from appliance.access.accounts import Accounts
 from appliance.config.sections.server import Server
 from appliance.console.channel import require_privacy
@@ -199,3 +200,19 @@ async def test_behind_an_https_proxy_links_keep_its_prefix_and_a_preview_spends_
     page = await browser.request("GET", "/deliveries", headers=proxied | {"Cookie": cookie})
     assert page.html.count('="/') == page.html.count('="/hooks-admin') > 10
     assert (await hookstead.items("/audit"))[0]["address"] == "203.0.113.9"
+
+
+async def test_a_teams_old_typos_never_add_up_and_a_sign_in_is_no_failure(start, browse, clock, monkeypatch):
+    monkeypatch.setattr(sessions, "FREE_TRIES_PER_ADDRESS", 2)
+    browser = browse(await with_ana(start))
+
+    async def status(name):
+        return (await browser.post("/sign-in", name=name, password=PASSWORD)).status
+
+    assert [await status(name) for name in ("anna", "anne", "ana")] == [401, 401, 429]
+    clock.advance(15)
+    assert [await status("ana") for _ in range(2)] == [200, 200]
+    clock.advance(23 * 3600)
+    assert await status("ann") == 401
+    clock.advance(2 * 3600)
+    assert [await status(name) for name in ("ana", "anya")] == [200, 401]
