@@ -22,6 +22,9 @@ async def destination() -> AsyncIterator[str]:
     async def answer(request: web.Request) -> web.Response:
         body, header = await request.read(), request.headers.get
         await asyncio.sleep(random.uniform(0.005, 0.08))
+        if request.match_info["service"] == "search-index":
+            # It never works, so that there is a held lane to look at.
+            return web.json_response({"error": "the index is locked for a migration"}, status=500)
         if DISPUTE.encode() in body:
             # Its first task becomes a dead letter. A replay is a new task, and succeeds.
             tasks = tasks_of(header("Hookstead-Delivery"))

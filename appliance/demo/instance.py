@@ -45,6 +45,13 @@ events = ["pull_request.closed"]
 when = "pull_request.merged"
 url = "http://{destination}/release-notes"
 
+[routes.search-index]
+sources = ["github"]
+events = ["pull_request"]
+resources = ["acme/storefront"]
+url = "http://{destination}/search-index"
+backoff = "5m"
+
 [routes.billing]
 sources = ["stripe"]
 url = "http://{destination}/billing"

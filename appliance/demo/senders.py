@@ -54,6 +54,7 @@ class Senders:
     async def keep_sending(self) -> None:
         clock, team = self._inbox.clock, self._team
         async with aiohttp.ClientSession() as session:
+            await self._post(session, team.payment(clock.now()), is_forged_too=True)
             while True:
                 now = clock.now()
                 if team.random.random() < _TICK_SECONDS / SECONDS_BETWEEN_CHANGES:
@@ -81,11 +82,11 @@ class Senders:
             list(headers.items()), body, event.at, "history" if event.at <= now - DAY else None,
         )  # fmt: skip
 
-    async def _post(self, session: aiohttp.ClientSession, event: Event) -> None:
+    async def _post(self, session: aiohttp.ClientSession, event: Event, is_forged_too: bool = False) -> None:
         """Now and then it is sent twice, or followed by a forgery."""
         source, _, headers, body = self._request(event)
         dice = self._team.random.random()
-        extra = [body] if dice < 0.02 else [body + b" "] if dice < 0.03 else []
+        extra = [body + b" "] if is_forged_too or dice < 0.01 else [body] if dice < 0.03 else []
         for content in (body, *extra):
             # Like a real sender, it shrugs off a failure.
             with suppress(aiohttp.ClientError, TimeoutError):

@@ -12,6 +12,8 @@ import aiohttp
 from appliance.config.folder import DataFolder
 from tests.support.process import COMMAND, ROOT, run_cli
 
+WORTH_SEEING = ("refusals", "tasks?state=queued&route=search-index")
+
 
 async def test_the_demo_shows_a_months_work_and_leaves_nothing_behind(tmp_path):
     demo = await asyncio.create_subprocess_exec(
@@ -31,6 +33,8 @@ async def test_the_demo_shows_a_months_work_and_leaves_nothing_behind(tmp_path):
             api.ws_connect("live?type=task,job") as live,
         ):
             while not (dead := (await (await api.get("tasks?state=dead")).json())["items"]):
+                await live.receive()
+            while not all([(await (await api.get(path)).json())["items"] for path in WORTH_SEEING]):
                 await live.receive()
         (_, figures), (status, table) = await asyncio.gather(
             run_cli(folder, "insights", "--json"), run_cli(folder, "insights", "--by", "workflow")
