@@ -89,6 +89,10 @@ class Accounts:
         """So that a later workspace of the same name starts with nobody in it."""
         await self.directory.change(end_workspace_access, workspace)
 
+    async def forget_route(self, route: str) -> None:
+        """So that its pull tokens cannot claim from a later route of the same name."""
+        await self.directory.change(_revoke_pull_tokens, route)
+
     def _enabled(self, name: str) -> User:
         user = self.directory.user(name)
         if user.disabled:
@@ -138,6 +142,10 @@ def end_workspace_access(txn: Transaction, workspace: str) -> int:
     roles = txn.db.changes()
     txn.db.execute("DELETE FROM credentials WHERE scope ->> 'workspace' = ?", (workspace,))
     return roles + txn.db.changes()
+
+
+def _revoke_pull_tokens(txn: Transaction, route: str) -> None:
+    txn.db.execute("DELETE FROM credentials WHERE scope ->> 'pull_route' = ?", (route,))
 
 
 def _remove(txn: Transaction, name: str) -> None:

@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Struct
 
 from appliance.access.caller import GrantedRole
-from appliance.config.suggest import unknown
 from appliance.model.errors import NotFound
 from appliance.model.transaction import Transaction
 from appliance.store.store import Store
@@ -94,7 +93,8 @@ class Directory:
     def user(self, name: str) -> User:
         if found := self.users.get(name.strip().lower()):
             return found
-        raise NotFound(unknown("user", name[:100], self.users))
+        # No other name is suggested, since a workspace's admin may know only those in it.
+        raise NotFound(f"there is no user named {name[:100]!r}")
 
     def credential(self, kind: Kind, secret: str, now: float) -> Credential | None:
         found = self.credentials.get(hash_of(secret))

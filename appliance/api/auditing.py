@@ -19,7 +19,7 @@ _MOST_IDS = 10
 
 
 def details_of(*parts: object) -> dict[str, object]:
-    """The names, counts and switches in a request's path, body and result."""
+    """The names, counts and switches in a request's body, path and result. The later of two alike wins."""
     details: dict[str, object] = {}
     for part in parts:
         fields = msgspec.structs.asdict(part) if isinstance(part, msgspec.Struct) else part
@@ -27,7 +27,7 @@ def details_of(*parts: object) -> dict[str, object]:
             if key in _NAMING and isinstance(value, list) and value:
                 more = f" and {len(value) - _MOST_IDS:,} more" if len(value) > _MOST_IDS else ""
                 details[key] = one_line(", ".join(map(str, value[:_MOST_IDS]))) + more
-            elif key in _NAMING and isinstance(value, str):
+            elif key in _NAMING and isinstance(value, str) and value:
                 details[key] = one_line(value, 200)
             elif key not in _PRIVATE and isinstance(value, int) and value is not False:
                 details[key] = value
@@ -41,10 +41,11 @@ def workspace_of(details: Mapping[str, object], given: Mapping[str, Any], settin
     """The one workspace that a request touched, whose admins may read of it."""
     if isinstance(named := details.get("workspace"), str):
         return named
+    sight = next((one for one in given.values() if isinstance(one, Sight)), None)
+    if sight is None:
+        return None
+    seen = settings.workspaces if sight.workspaces is None else sight.workspaces
     if route := settings.routes.get(str(details.get("route"))):
-        return settings.workspace_of(route)
-    for sight in given.values():
-        if isinstance(sight, Sight):
-            seen = settings.workspaces if sight.workspaces is None else sight.workspaces
-            return next(iter(seen)) if len(seen) == 1 else None
-    return None
+        # Anyone can name another workspace's route, which touches nothing there.
+        return owner if (owner := settings.workspace_of(route)) in seen else None
+    return next(iter(seen)) if len(seen) == 1 else None

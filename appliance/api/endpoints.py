@@ -72,7 +72,7 @@ class Endpoint:
                 given[name] = at_hand[kind] if kind in at_hand else parts[kind]
         result = await self.handler(**given)
         if self.method != "GET" and self.needs not in ("pull", "public"):
-            details = details_of(request.match_info, given.get("body"), result)
+            details = details_of(given.get("body"), request.match_info, result)
             await parts[AuditLog].record(
                 caller.name,
                 self.handler.__name__.replace("_", " "),

@@ -15,6 +15,7 @@ from appliance.api.endpoints import Endpoint, Parts
 from appliance.api.openapi import PREFIX
 from appliance.api.server import json_response, status_of
 from appliance.config.current import CurrentSettings
+from appliance.config.load import SettingsError
 from appliance.console.channel import local_path, root_of
 from appliance.console.frame import frame_of
 from appliance.console.views import Done, View
@@ -90,19 +91,29 @@ class Console:
             if len(self._messages) > MOST_MESSAGES:
                 self._messages.popitem(last=False)
         root = root_of(request, self._parts[CurrentSettings].settings.server)
-        return redirect(request, root + local_path(done.to or request.query.get("back")))
+        return redirect(request, root + local_path(done.next_page or request.query.get("back")))
 
     async def _refuse(self, request: web.Request, caller: Caller, error: UserError) -> web.Response:
+        status, problem = status_of(error), self._wording(caller, error)
         if SCRIPT_HEADER in request.headers:
-            return json_response({"message": str(error)}, status_of(error))
+            return json_response({"message": problem}, status)
         is_browser = hdrs.AUTHORIZATION not in request.headers or "text/html" in request.headers.get(
             "Accept", ""
         )
         if isinstance(error, Unauthenticated) and request.method == hdrs.METH_GET and is_browser:
             query = "" if request.raw_path == "/" else f"?{urlencode({'next': request.raw_path})}"
             return self._go(request, caller, Done(f"/sign-in{query}"))
-        status = status_of(error)
-        return await self._show(request, caller, View("error", status, status=status, problem=str(error)))
+        return await self._show(request, caller, View("error", status, status=status, problem=problem))
+
+    def _wording(self, caller: Caller, error: UserError) -> str:
+        current = self._parts[CurrentSettings]
+        if not (isinstance(error, SettingsError) and current.error):
+            # The mistake is in the form, so the file's name would only mislead.
+            return str(error).removeprefix(f"{current.folder.settings_file}: ")
+        # The file's own mistake may quote any workspace's settings.
+        return (
+            str(error) if caller.is_instance_admin else "an instance admin must first mend the settings file"
+        )
 
     @web.middleware
     async def _unknown_pages(self, request: web.Request, handler: Handler) -> web.StreamResponse:

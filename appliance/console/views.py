@@ -26,7 +26,7 @@ class Done(Struct):
     """Where to go next, and what that page says once. The audit log keeps the outcome."""
 
     # None is back to the page that the form was on.
-    to: str | None
+    next_page: str | None
     outcome: str | None = None
     # Shown on the next page and then forgotten.
     secret: str | None = None

@@ -163,3 +163,61 @@ async def test_a_filter_is_tried_on_recent_deliveries(start, browse):
     page = await admin.get("/settings/route-trial", **tried)
     assert "fit 2 of the latest 3" in page.text
     assert (page.text.count("Takes"), page.text.count("Skips")) == (1, 2)
+
+
+async def test_a_removed_routes_token_cannot_pull_from_a_later_one_of_that_name(admin):
+    tokens = {}
+    for name in ("jobs", "kept"):
+        await admin.post("/settings/routes", name=name, sources="github", destination="pull")
+        tokens[name] = (await admin.hookstead.post("/tokens", name=name, pull_route=name))["token"]
+    await admin.post("/settings/routes/jobs/remove")
+    await admin.post("/settings/routes", name="jobs", sources="github", destination="pull")
+    claims = [await admin.hookstead.call("POST", f"/routes/{one}/claim", token=tokens[one]) for one in tokens]
+    assert [claim.status for claim in claims] == [401, 200]
+
+
+TEAMS = """
+[sources.hush-source]
+provider = "stripe"
+secret = "whsec_x"
+[workspaces.ours]
+sources = ["github"]
+[workspaces.theirs]
+[routes.app]
+workspace = "ours"
+sources = ["github"]
+pull = true
+[routes.other]
+workspace = "theirs"
+sources = ["github"]
+pull = true
+"""
+
+
+async def test_a_refusal_names_nothing_of_another_workspace(start, browse):
+    hookstead = await start(TEAMS)
+    await hookstead.post("/users", name="hush-user", role="viewer", workspace="theirs")
+    owner = await browse(hookstead).sign_in("olga", role="admin", workspace="ours")
+    pages = [
+        await owner.post("/settings/roles", name="zzzz", role="viewer"),
+        await owner.post("/settings/routes/app", sources="zzzz"),
+        await owner.post("/settings/routes/app", sources="github", timeout="soon"),
+    ]
+    hookstead.folder.settings_file.write_text(written(owner) + 'timeout = "hush-value"\n')
+    await hookstead.core.current.reload()
+    pages.append(await owner.post("/settings/routes/app", sources="github"))
+    shown = [(page.status, "hush" in page.html, "hookstead.toml" in page.html) for page in pages]
+    assert shown == [(404, False, False)] * 2 + [(400, False, False)] * 2
+
+
+async def test_an_audit_entry_goes_to_the_workspace_that_was_touched_and_says_only_what_was_done(
+    start, browse
+):
+    hookstead = await start(TEAMS)
+    owner = await browse(hookstead).sign_in("olga", role="admin", workspace="ours")
+    await owner.post("/tasks/drop", route="other", state="dead")
+    await owner.post("/settings/routes/app", sources="github")
+    await owner.post("/settings/routes/app", sources="github", name="other")
+    assert await hookstead.items("/audit", workspace="theirs") == []
+    ours = await hookstead.items("/audit", workspace="ours")
+    assert [entry["details"] for entry in ours] == [{"name": "app"}] * 2

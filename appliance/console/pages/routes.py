@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec import Struct
 from yarl import URL
 
+from appliance.access.accounts import Accounts
 from appliance.access.caller import Caller
 from appliance.config import edit
 from appliance.config.condition import Condition
@@ -110,6 +111,9 @@ async def edit_route(
     _route(current.settings, sight, name)
     if body.destination or body.url:
         caller.require("instance")
+    seen = sources_in(sight, current.settings)
+    for source in set(body.sources).difference(seen):
+        raise NotFound(unknown("source", source[:100], seen))
 
     def change(draft: edit.Draft) -> None:
         table = draft.table("routes", name)
@@ -122,8 +126,9 @@ async def edit_route(
 
 
 @pages.post("/settings/routes/{name}/remove", needs="instance")
-async def remove_route(current: CurrentSettings, name: str) -> Done:
+async def remove_route(current: CurrentSettings, accounts: Accounts, name: str) -> Done:
     await current.edit(lambda draft: draft.remove_table("routes", name))
+    await accounts.forget_route(name)
     return Done(
         "/settings/routes", f"Removed route {name}. Any of its tasks that wait stay until you drop them."
     )
