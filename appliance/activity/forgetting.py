@@ -35,16 +35,31 @@ class Traces(NamedTuple):
     logins: set[str]
 
 
-async def forget_old(store: Store, before: float) -> str:
-    """An open pull request or issue stays, however long it has been quiet."""
+async def forget_old(store: Store, now: float, kept_seconds: float) -> str:
+    """What is old and has been held for as long. An open pull request or issue stays."""
+    before = now - kept_seconds
     repositories = await store.read(visible_repositories, EVERYTHING, None, None)
     count = 0
     for table in TABLES.values():
         where = Where().one_of("repository", repositories).add(f"{table.time} < ?", before)
+        where.add("+rowid <= ?", await store.write(_last_row_then, table.name, now, before))
         count += await _delete(
             store, table.name, where.add("state != 'open'" if "state" in table.columns else "true")
         )
     return f"forgot {counted(count, 'record')} of activity"
+
+
+def _last_row_then(txn: Transaction, table: str, now: float, then: float) -> int:
+    """Also marks the table's present end, for a later pass."""
+    last_row: int | None = txn.db.execute(
+        f"""INSERT OR REPLACE INTO activity_marks SELECT :name, :now, coalesce(max(rowid), 0) FROM {table};
+        DELETE FROM activity_marks WHERE name = :name AND marked_at < (
+            SELECT max(marked_at) FROM activity_marks WHERE name = :name AND marked_at <= :then
+        );
+        SELECT last_row FROM activity_marks WHERE name = :name AND marked_at <= :then""",
+        {"name": table, "now": now, "then": then},
+    ).get
+    return last_row or 0
 
 
 async def count_unfollowed(store: Store, settings: Settings) -> int:

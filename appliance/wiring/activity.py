@@ -15,6 +15,6 @@ async def wire(core: Core) -> None:
 
     async def forget_what_is_old() -> str:
         kept_seconds = core.current.settings.retention.activity
-        return await forget_old(core.store, core.clock.cautious_now() - kept_seconds)
+        return await forget_old(core.store, core.clock.cautious_now(), kept_seconds)
 
     core.sweepers.append(forget_what_is_old)

@@ -18,14 +18,18 @@ async def test_activity_outlives_its_deliveries_until_its_own_limit(start):
         e.run(1, "success", old),
         e.job(1, "queued", old),
         e.pull(1, "merged", old, old),
-        e.run(2, "success"),
+        e.run(2, "success", 5 * DAY),
         e.pull(2, "open", old, old),
         e.issue(1, "closed", old),
     )
     await app.pass_time(2 * 3600)
     await app.core.scheduler.start_now("retention")
+    assert await app.items("/deliveries") == []
+    assert len(await app.items("/runs")) == 2
 
-    assert await app.items("/deliveries") == await app.items("/jobs") == await app.items("/issues") == []
+    await app.pass_time(10 * DAY + 1)
+    await app.core.scheduler.start_now("retention")
+    assert await app.items("/jobs") == await app.items("/issues") == []
     assert [run["id"] for run in await app.items("/runs")] == ["2"]
     assert [pull["state"] for pull in await app.items("/pull-requests")] == ["open"]
 

@@ -291,3 +291,21 @@ async def test_gitlab_events_with_no_time_neither_reopen_a_pipeline_nor_lose_a_r
     rename = {"event_name": "project_rename", "project_id": 7, "path_with_namespace": "acme/new"}
     await apply(app, ("project_rename", rename), source="gitlab")
     assert await shown(app, "/runs", "resource", "status") == [("acme/new", "completed")]
+
+
+async def test_a_sparse_review_counts_and_leaves_its_pull_request_alone(start):
+    app = await start()
+    stub = {"id": 1001, "number": 1, "state": "open"}
+    dismissal = {"repository": e.SITE, "pull_request": stub, "review": {"id": 1, "state": "dismissed"}}
+    await apply(
+        app, e.review(1, "approved", 5), e.pull(1, "closed", 0, 9), ("pull_request_review", dismissal)
+    )
+    assert await shown(app, "/reviews", "state", "submitted_at") == [("dismissed", e.at(5))]
+    assert await shown(app, "/pull-requests", "state", "title") == [("closed", "Fix it")]
+
+
+@pytest.mark.parametrize(("head", "fork"), [("acme/site", None), ("bo/site", "bo/site")])
+async def test_a_head_repository_with_no_id_is_judged_by_its_name(start, head, fork):
+    app = await start()
+    await apply(app, e.run(1, "failure", head_repository={"full_name": head}))
+    assert await shown(app, "/runs", "fork") == [fork]

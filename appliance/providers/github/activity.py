@@ -75,6 +75,7 @@ class _Run(Struct, gc=False):
     head_repository: _Repository | None = None
     pull_requests: list[_Numbered | None] | None = None
     actor: User | None = None
+    triggering_actor: User | None = None
     html_url: str | None = None
     created_at: Time | None = None
     run_started_at: Time | None = None
@@ -176,11 +177,11 @@ def facts_of(delivery: Delivery, event: Event) -> Facts:
         items.append(run := _run(event.workflow_run, event, delivery))
         happened_at = run.updated_at
     elif kind.startswith("pull_request") and (pull := event.pull_request):
-        # A review fetched from the API may come with no more of its pull request than the number.
-        if pull.state or not event.review:
+        # A review may come with a mere stub of its pull request, which must not replace the whole.
+        if (pull.state and pull.updated_at) or not event.review:
             items.append(_pull_request(pull, delivery))
         if event.review:
-            items += _review(event.review, pull.number, event.action)
+            items += _review(event.review, pull, event.action, delivery)
         happened_at = utc(pull.updated_at)
     elif kind == "issues" and event.issue:
         if not event.issue.pull_request:
@@ -208,8 +209,7 @@ def _run(run: _Run, event: Event, delivery: Delivery) -> Run:
         run.updated_at, run.completed_at, run.started_at, run.created_at, otherwise=delivery
     )
     started_at = utc(run.run_started_at or run.started_at or run.created_at) or updated_at
-    head, actor = run.head_repository, run.actor or NOBODY
-    is_fork = head and event.repository and head.id != event.repository.id
+    head, actor = run.head_repository, run.actor or run.triggering_actor or NOBODY
     return Run(
         id=str(run.id),
         url=link(run.html_url),
@@ -222,7 +222,7 @@ def _run(run: _Run, event: Event, delivery: Delivery) -> Run:
         event=run.event,
         branch=run.head_branch or None,
         sha=run.head_sha,
-        fork=head.full_name or "a fork" if head and is_fork else None,
+        fork=head.full_name or "a fork" if head and _is_another(head, event.repository) else None,
         pull_request=next((pull.number for pull in run.pull_requests or () if pull), None),
         actor=actor.login,
         actor_id=actor.key,
@@ -233,6 +233,12 @@ def _run(run: _Run, event: Event, delivery: Delivery) -> Run:
         updated_at=updated_at,
         completed_at=updated_at if status == "completed" else None,
     )
+
+
+def _is_another(head: _Repository, ours: _Repository | None) -> bool:
+    if ours and head.id and ours.id:
+        return head.id != ours.id
+    return bool(ours and head.full_name and ours.full_name and head.full_name != ours.full_name)
 
 
 def _job(job: _Job, action: str | None, delivery: Delivery) -> Job:
@@ -286,22 +292,22 @@ def _pull_request(pull: _PullRequest, delivery: Delivery) -> PullRequest:
     )
 
 
-def _review(review: _Review, number: int, action: str | None) -> list[Review]:
+def _review(review: _Review, pull: _PullRequest, action: str | None, delivery: Delivery) -> list[Review]:
     """Nothing for a pending review, which only its author may see."""
-    submitted_at, author = utc(review.submitted_at), review.user or NOBODY
+    author = review.user or NOBODY
     state = "dismissed" if action == "dismissed" else (review.state or "commented").lower()
-    if review.id is None or submitted_at is None or state == "pending":
+    if review.id is None or state == "pending":
         return []
     return [
         Review(
             id=str(review.id),
             url=link(review.html_url),
-            pull_request=number,
+            pull_request=pull.number,
             state=state,
             author=author.login,
             author_id=author.key,
             sha=review.commit_id,
-            submitted_at=submitted_at,
+            submitted_at=first_time(review.submitted_at, pull.updated_at, otherwise=delivery),
         )
     ]
 

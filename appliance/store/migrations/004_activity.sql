@@ -132,3 +132,11 @@ CREATE TABLE issues (
     UNIQUE (id, repository)
 ) STRICT;
 CREATE INDEX issues_by_time ON issues (repository, updated_at, state, author);
+
+-- How far each table had grown at each pass of retention, which tells since when a row has been held.
+CREATE TABLE activity_marks (
+    name TEXT NOT NULL,
+    marked_at REAL NOT NULL,
+    last_row INTEGER NOT NULL,
+    PRIMARY KEY (name, marked_at)
+) STRICT, WITHOUT ROWID;
