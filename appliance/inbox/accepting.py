@@ -34,6 +34,8 @@ class Acceptor:
     def __init__(self, lanes: Lanes, disk: Disk) -> None:
         # Called inside the commit with the deliveries that are new. Senders wait for these.
         self.on_stored: list[Callable[[Transaction, Sequence[Delivery]], None]] = []
+        # The same, with the ids of repeated deliveries, once dead tasks of any have been requeued.
+        self.on_revived: list[Callable[[Transaction, Sequence[int]], None]] = []
         self.recent = Recent()
         self._lanes = lanes
         self._disk = disk
@@ -84,7 +86,9 @@ class Acceptor:
             WHERE delivery_id IN (SELECT value FROM json_each(?)) AND state = 'dead'""",
             (repeated,),
         )
-        requeue(txn, self._lanes, dead)
+        if requeue(txn, self._lanes, dead):
+            for hook in self.on_revived:
+                hook(txn, list(originals.values()))
         return originals
 
     def _insert(self, txn: Transaction, arrivals: list[Arrival], first_task_id: int) -> None:

@@ -95,11 +95,26 @@ class PushGuard:
             if logged or push.happened_at != delivery.received_at:
                 self._end_if_overtaken(txn, delivery, push, is_logged=bool(logged))
 
+    def on_revived(self, txn: Transaction, delivery_ids: Sequence[int]) -> None:
+        """A repeat requeues a failed deploy, though a later push may have been deployed since."""
+        overtaken = fetch_all(
+            txn.db,
+            """SELECT tasks.id, workspace, route, delivery_id, ref FROM deliveries
+            CROSS JOIN newest_pushes USING (source, resource_key, ref)
+            CROSS JOIN tasks INDEXED BY tasks_of_delivery ON delivery_id = deliveries.id
+            WHERE deliveries.id IN (SELECT value FROM json_each(?))
+                AND event IN (SELECT value FROM json_each(?)) AND route IN (SELECT value FROM json_each(?))
+                AND state = 'queued' AND replays > 0
+                AND newest_pushes.provider_id IS NOT deliveries.provider_id""",
+            (json_list(delivery_ids), json_list(PUSH_EVENTS), self._routes),
+        )
+        _supersede(txn, overtaken)
+
     def _end_if_overtaken(self, txn: Transaction, delivery: Delivery, push: Push, is_logged: bool) -> None:
         """Of two pushes in one second, only the log can tell which is the newer."""
         overtaken = fetch_all(
             txn.db,
-            """SELECT id, workspace, route FROM tasks INDEXED BY tasks_of_delivery
+            """SELECT id, workspace, route, delivery_id, :ref FROM tasks INDEXED BY tasks_of_delivery
             WHERE delivery_id = :delivery AND route IN (SELECT value FROM json_each(:routes)) AND EXISTS (
                 SELECT 1 FROM newest_pushes
                 WHERE source = :source AND resource_key = :resource_key AND ref = :ref
@@ -111,11 +126,14 @@ class PushGuard:
             )""",
             {"delivery": delivery.id, "routes": self._routes, "is_logged": is_logged, **push._asdict()},
         )
-        if overtaken:
-            reason = f"superseded: it was redelivered after a newer push to {push.ref}"
-            end_unleased(txn, [task_id for task_id, *_ in overtaken], "ignored", reason)
-            for task_id, *queue in overtaken:
-                txn.changes.append(task_change(Queue(*queue), task_id, "ignored", delivery.id, reason))
+        _supersede(txn, overtaken)
+
+
+def _supersede(txn: Transaction, tasks: Sequence[tuple[int, str, str, int, str]]) -> None:
+    for task_id, workspace, route, delivery_id, ref in tasks:
+        reason = f"superseded: it was redelivered after a newer push to {ref}"
+        end_unleased(txn, [task_id], "ignored", reason)
+        txn.changes.append(task_change(Queue(workspace, route), task_id, "ignored", delivery_id, reason))
 
 
 def _push(delivery: Delivery, resource_key: str, ref: str) -> Push:

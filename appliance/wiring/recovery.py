@@ -42,7 +42,9 @@ async def wire(core: Core) -> None:
     sync_members = MemberSync(inbox, apis, members).run
     scheduler.set(Job(member_sync.JOB, member_sync.EVERY_SECONDS, sync_members, at_start=True))
 
-    inbox.acceptor.on_stored += [Learner(inbox).on_stored, PushGuard(inbox).on_stored]
+    guard = PushGuard(inbox)
+    inbox.acceptor.on_stored += [Learner(inbox).on_stored, guard.on_stored]
+    inbox.acceptor.on_revived.append(guard.on_revived)
     inbox.add_built_in(BuiltInRoute(account_events.ROUTE, account_events.scopes, per_workspace=False))
     events = AccountEvents(members, partial(scheduler.start_now, member_sync.JOB))
     core.workers.serve_batches(account_events.ROUTE, events.apply)

@@ -5,6 +5,7 @@ from aiohttp import web
 
 from appliance.recovery.restores import mark_restored
 from tests.recovery.support import DAY, HOUR, MINUTE, held_ids, hook_url, notices, quiet, run_job
+from tests.support.github_world import Sent
 from tests.support.instance import SECRET
 from tests.support.stand_in import answer
 
@@ -322,3 +323,15 @@ async def test_an_old_push_that_was_logged_after_a_newer_one_deploys_nothing(con
         clock.skip(5)
     await run_job(hookstead, "redelivery")
     assert [state for state, _ in await outcomes(hookstead, "deploy")] == ["done", "ignored"]
+
+
+async def test_a_repeat_retries_a_failed_deploy_only_of_the_newest_push(connect, hub, site, clock):
+    hookstead = await connect(DEPLOY.replace("true", "false"))
+    sent = [Sent(name, "push", {"ref": "refs/heads/main", "repository": site.json()}) for name in "ab"]
+    for is_redelivery in (False, True):
+        for push in sent:
+            await hub.attempt(push, is_redelivery)
+            await hookstead.idle()
+            clock.skip(1)
+    sql = "SELECT state, replays FROM tasks WHERE route = 'deploy' ORDER BY delivery_id"
+    assert await hookstead.sql(sql) == [("ignored", 1), ("dead", 1)]
