@@ -7,7 +7,7 @@ import apsw
 import msgspec
 
 from appliance.model.activity import Facts, Repository
-from appliance.model.scope import EVERYTHING, Sight
+from appliance.model.scope import Sight
 from appliance.store.filters import Where
 from appliance.store.rows import Row, execute_rows, fetch_json, json_list
 
@@ -52,15 +52,6 @@ def find_repositories(db: apsw.Connection, keys: Iterable[tuple[str, str]]) -> K
         CROSS JOIN repositories ON source = value ->> 0 AND repositories.key = value ->> 1"""
     found = _NUMBERED.decode(db.execute(sql, (json_list(keys),)).get)
     return {(one[1].source, one[1].key): one for one in found}
-
-
-def list_repositories(
-    db: apsw.Connection, sight: Sight = EVERYTHING, source: str | None = None
-) -> list[Repository]:
-    where = Where().covered_by(sight).given("source = ?", source)
-    sql = f"SELECT json_group_array({_AS_JSON}) FROM repositories WHERE {where}"
-    found = (repository for _, repository in _NUMBERED.decode(db.execute(sql, where.values).get))
-    return sorted(found, key=lambda repository: (repository.resource.lower(), repository.source))
 
 
 def visible_repositories(

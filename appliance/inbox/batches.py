@@ -43,7 +43,8 @@ def work_batch(
         except Unreadable as error:
             ended.append((claim, Outcome("hopeless", str(error))))
     if claims:
-        ended += zip(claims, _apply_carefully(txn, handler, claims) if careful else handler(txn, claims), strict=True)
+        outcomes = _apply_carefully(txn, handler, claims) if careful else handler(txn, claims)
+        ended += zip(claims, outcomes, strict=True)
     alike: dict[tuple[TaskState, str | None], list[int]] = defaultdict(list)
     for claim, outcome in ended:
         state = _STATES.get(outcome.verdict, "dead")

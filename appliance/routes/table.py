@@ -1,7 +1,6 @@
 """The user's routes, kept in step with the settings."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 
 import aiohttp
@@ -29,17 +28,8 @@ class RouteTable:
         self._session = session
         self._nats_by_url: dict[str, NatsConnection] = {}
         self._closing: set[asyncio.Task[None]] = set()
-        self._screen_makers: list[Callable[[Route], Screen | None]] = []
         self._served: set[str] = set()
         inbox.current.follow(self._take_settings)
-
-    def add_screen(self, make: Callable[[Route], Screen | None]) -> None:
-        """Let a feature ignore some tasks of the routes for which it gives a screen.
-
-        For `latest`, a screen is also asked about tasks that still wait, so it must change nothing.
-        """
-        self._screen_makers.append(make)
-        self._take_settings(self._inbox.current.settings)
 
     async def close(self) -> None:
         await asyncio.gather(*self._closing, *(one.close() for one in self._nats_by_url.values()))
@@ -76,8 +66,7 @@ class RouteTable:
         return Consumer(pull, policy, screens, pull.demand)
 
     def _screens(self, route: Route) -> tuple[Screen, ...]:
-        made = [route.when and When(route.when), *(make(route) for make in self._screen_makers)]
-        screens = tuple(screen for screen in made if screen)
+        screens = (When(route.when),) if route.when else ()
         return (*screens, Latest(self._inbox, screens)) if route.latest else screens
 
     def _forget_unused(self, settings: Settings) -> None:

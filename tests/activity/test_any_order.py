@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from multidict import CIMultiDict
 
 from appliance.activity.applying import Activity
-from appliance.activity.repositories import list_repositories
+from appliance.activity.repositories import find_repositories
 from appliance.activity.tables import TABLES
 from appliance.config.load import parse_settings
 from appliance.inbox.routing import Routing
@@ -130,7 +130,8 @@ def state_after(batches):
         )
         for kind, table in TABLES.items()
     }
-    return db, state | {"repository": list_repositories(db)}
+    known = find_repositories(db, db.execute("SELECT source, key FROM repositories").fetchall())
+    return db, state | {"repository": [known[key][1] for key in sorted(known)]}
 
 
 @settings(max_examples=150)

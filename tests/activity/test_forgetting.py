@@ -2,7 +2,6 @@
 
 from appliance.activity import forgetting
 from appliance.activity.held import are_news, unfinished_runs
-from appliance.activity.repositories import list_repositories
 from tests.activity import events as e
 from tests.activity.events import apply
 from tests.activity.test_any_order import claim
@@ -67,7 +66,7 @@ async def test_only_what_no_workspace_follows_is_deleted(start):
 
     assert await forgetting.count_unfollowed(store, settings) == 2
     assert await forgetting.forget_unfollowed(store, settings) == 2
-    assert [one.resource for one in await store.read(list_repositories)] == ["acme/site"]
+    assert await app.sql("SELECT resource FROM repositories") == [("acme/site",)]
     assert await app.sql("SELECT id FROM runs UNION ALL SELECT id FROM jobs") == [("1",)]
 
 

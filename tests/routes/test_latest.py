@@ -6,7 +6,6 @@ import random
 import pytest
 
 from appliance.routes import latest
-from appliance.routes.table import RouteTable
 from tests.support.instance import push
 
 
@@ -58,13 +57,9 @@ async def test_a_retrying_task_gives_way_to_a_newer_one(start, route, destinatio
     assert numbers(destination) == [1, 2]
 
 
-async def test_a_task_that_another_screen_would_stop_supersedes_nothing(start, route, destination):
-    async def not_four(claim):
-        return "overtaken" if b'"number": 4' in claim.delivery.body else None
-
+async def test_a_task_that_when_would_stop_supersedes_nothing(start, route, destination):
     hookstead = await start(route + 'when = "!deleted"')
-    hookstead.core.parts[RouteTable].add_screen(lambda route: not_four)
-    await queue_up(hookstead, [push(1), push(2), push(3, deleted=True), push(4)])
+    await queue_up(hookstead, [push(1), push(2), push(3, deleted=True), push(4, deleted=True)])
     await let_go(hookstead)
     assert numbers(destination) == [2]
 
