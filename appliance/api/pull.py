@@ -6,6 +6,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from appliance.access.caller import Caller
+from appliance.access.gate import Gate
 from appliance.api.endpoints import Endpoints
 from appliance.config.settings import Settings
 from appliance.config.suggest import unknown
@@ -60,6 +61,7 @@ class Leases:
 @endpoints.post("/routes/{name}/claim", needs="pull")
 async def claim(
     table: RouteTable,
+    gate: Gate,
     settings: Settings,
     caller: Caller,
     request: web.Request,
@@ -83,6 +85,8 @@ async def claim(
         body.wait or query.wait,
         lambda: request.transport is not None,
     )
+    # The token may have been revoked during the wait. Its leases then run out.
+    _require_route(await gate.caller_of(request), name)
     return Pulled([_as_item(lease) for lease in leases])
 
 

@@ -62,6 +62,9 @@ async def replay_tasks(inbox: Inbox, sight: Sight, chosen: Replay) -> int:
     where = _task_filter(inbox, sight, chosen)
     if to:
         where.add("delivery_id IS NOT NULL")
+        # Only an instance admin decides which deliveries a workspace gets.
+        if sight.workspaces is not None:
+            where.add("workspace = ?", to.workspace)
     count = 0
     if queues:
         async for ids, missing in _by_delivery(inbox, chosen, where, queues):

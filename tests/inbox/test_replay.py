@@ -127,3 +127,13 @@ async def test_a_removed_routes_pause_can_be_ended(start, route):
     await hookstead.reconfigure("")
     await hookstead.post("/resume", route="old")
     assert not hookstead.core.inbox.pauses.since
+
+
+async def test_a_member_of_two_workspaces_cannot_move_tasks_between_them(start, route):
+    routes = route("app", 'workspace = "ours"') + route("vault", 'workspace = "theirs"')
+    hookstead = await start('[workspaces.ours]\nresources = ["ours/*"]\n[workspaces.theirs]\n' + routes)
+    await hookstead.post("/pause", route="vault")
+    await hookstead.send(push(1, "theirs/site"))
+    token = (await hookstead.post("/tokens", name="both", role="member"))["token"]
+    await hookstead.call("POST", "/tasks/replay", token, json={"route": "vault", "to": "app"})
+    assert await hookstead.items("/tasks", route="app") == []

@@ -247,3 +247,13 @@ async def test_whatever_consumers_do_each_lane_finishes_in_order(start, clock, s
                 finished += numbers([item])
     for lane in range(4):
         assert [number for number in finished if number % 4 == lane] == list(range(lane, 24, 4))
+
+
+async def test_a_token_that_is_revoked_while_it_waits_gets_no_task(hookstead):
+    made = await hookstead.post("/tokens", name="laptop", pull_route="jobs")
+    waiting = asyncio.create_task(hookstead.call("POST", "/routes/jobs/claim?wait=20", made["token"]))
+    while not hookstead.core.parts[RouteTable].pull_routes["jobs"].demand():
+        await hookstead.get("/me")
+    await hookstead.call("DELETE", f"/tokens/{made['id']}")
+    await hookstead.send(push())
+    assert (await waiting).status == 401
