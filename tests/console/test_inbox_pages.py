@@ -1,9 +1,11 @@
 import json
+from threading import get_ident
 
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from appliance.console import rendering
 from appliance.console.json_view import highlighted
 from tests.support.instance import push
 
@@ -109,3 +111,10 @@ async def test_a_route_that_came_later_can_be_given_one_stored_delivery(start, b
     await hookstead.idle()
     assert [received.json["number"] for received in destination.received] == [1]
     assert "matches it now" not in (await admin.get(f"/deliveries/{chosen}")).text
+
+
+async def test_templates_are_loaded_and_rendered_off_the_event_loop(start, browse, monkeypatch):
+    environment, threads = rendering._environment, set()
+    monkeypatch.setattr(rendering, "_environment", lambda: threads.add(get_ident()) or environment())
+    await browse(await start()).sign_in()
+    assert threads and get_ident() not in threads
