@@ -174,3 +174,22 @@ async def test_over_https_a_link_a_password_a_form_and_the_stream_work(start, tm
         await expect(page.get_by_text("Everything is all right")).to_be_visible()
         assert [cookie["secure"] for cookie in await page.context.cookies()] == [True]
         assert page.errors == []
+
+
+async def test_signing_out_does_not_race_with_the_closing_stream(start, page):
+    hookstead = await start()
+    await sign_in(page, hookstead)
+    async with page.expect_websocket() as opening:
+        await page.goto(f"{hookstead.urls.admin}/settings/account")
+    stream = await opening.value
+    await expect(page.locator("#connection")).to_have_text("Live")
+
+    async def answer_after_the_close(route):
+        async with stream.expect_event("close"):
+            response = await route.fetch()
+        await route.fulfill(response=response)
+
+    await page.route("**/sign-out?*", answer_after_the_close)
+    await button(page, "Sign out").click()
+    await expect(button(page, "Sign in")).to_be_visible()
+    assert page.url == f"{hookstead.urls.admin}/sign-in"

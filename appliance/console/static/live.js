@@ -38,7 +38,13 @@ function connect() {
     const isNews = about ? data.includes(about) || data.includes('"type":"reload"') : !data.includes('"type":"mark"');
     if (isNews) refreshIn(0);
   };
-  socket.onclose = ({ code }) => (code === ACCESS_ENDED ? location.reload() : reconnect());
+  socket.onclose = ({ code }) => (code === ACCESS_ENDED ? reloadOnceIdle() : reconnect());
+}
+
+// A form that ended the access, as signing out does, is about to lead to its own next page.
+function reloadOnceIdle() {
+  if (document.querySelector("form[aria-busy]")) setTimeout(reloadOnceIdle, LEAST_GAP_MS);
+  else location.reload();
 }
 
 function disconnect() {
