@@ -179,6 +179,7 @@ async def test_over_https_a_link_a_password_a_form_and_the_stream_work(start, tm
 async def test_signing_out_does_not_race_with_the_closing_stream(start, page):
     hookstead = await start()
     await sign_in(page, hookstead)
+    await expect(page.locator("#connection")).to_have_text("Live")
     async with page.expect_websocket() as opening:
         await page.goto(f"{hookstead.urls.admin}/settings/account")
     stream = await opening.value
