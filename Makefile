@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock
-BINARY := HOOKSTEAD_BINARY=$(CURDIR)/dist/hookstead
+EXECUTABLE ?= dist/hookstead
+BINARY := HOOKSTEAD_BINARY=$(abspath $(EXECUTABLE))
 SOURCES := $(shell find appliance packaging systemd -type f -not -name '*.pyc')
 
 .PHONY: run install test test-real test-faults lint format binary release smoke bench lock clean
@@ -42,6 +43,7 @@ release:
 smoke: binary
 	$(BINARY) $(BIN)/pytest --quiet tests/cli/test_first_run.py
 
+# To measure the release instead: make release bench EXECUTABLE=dist/release/hookstead
 bench: binary
 	$(BINARY) $(BIN)/python -m tests.bench $(ONLY)
 

@@ -7,11 +7,14 @@ import asyncio
 import shutil
 import statistics
 import time
+from functools import partial
 
 from appliance.model.clock import Clock
 from tests.bench.contenders import fetch
+from tests.bench.measuring import RATE, report_senders_during
 from tests.bench.relevance import QUERIES, SITE_PACKAGES, mean_ndcg
 from tests.bench.report import figure, percentile
+from tests.bench.traffic import ci_requests
 from tests.support import small_models
 from tests.support.code_host import CodeHost, WorkTree, send_to
 from tests.support.process import Process
@@ -89,6 +92,13 @@ async def measure(process, hub, folder):
         edited = (folder / EDITED).read_text() + f"\n\ndef added_{number}():\n    pass\n"
         changes.append(await seconds_to_index(tree.commit({EDITED: edited})))
     figure("From a one-file push to a searchable index, median", statistics.median(changes), "s", under=1)
+
+    def edit_every_file():
+        files = {str(file.relative_to(folder)): file for file in folder.rglob("*.py")}
+        return tree.commit({name: file.read_text() + "\n" for name, file in files.items()})
+
+    indexing = partial(seconds_to_index, edit_every_file())
+    await report_senders_during(process, "Indexing every file again", indexing, ci_requests(RATE * 30))
 
     if not small_models.PYTHON:
         print("Set HOOKSTEAD_MODELS_PYTHON for the figures with embeddings; see docs/reviews.md.")

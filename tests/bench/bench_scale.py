@@ -1,6 +1,5 @@
 """A million deliveries stored, half of them behind a dead destination."""
 
-import asyncio
 import os
 import statistics
 import time
@@ -8,15 +7,13 @@ from functools import partial
 
 from tests.bench.contenders import fetch, serving
 from tests.bench.filling import fill
-from tests.bench.load import send_all
-from tests.bench.measuring import WARM_UP, measure
-from tests.bench.report import figure, median_milliseconds, percentile
+from tests.bench.measuring import RATE, WARM_UP, measure, report_senders_during
+from tests.bench.report import figure, median_milliseconds
 from tests.bench.traffic import ci_requests
 from tests.support.process import Process, free_port
 
 STORED = int(os.environ.get("BENCH_STORED", 1_000_000))
 ROUNDS = 5
-RATE = 500
 LONGEST_CHORE_SECONDS = 120
 DEAD_ROUTE = f'[routes.app]\nsources = ["github"]\nurl = "http://127.0.0.1:{free_port()}/"\n'
 
@@ -102,17 +99,3 @@ async def _time_chores(process):
         await report_senders_during(
             process, name, chore, ci_requests(RATE * LONGEST_CHORE_SECONDS, seed=seed)
         )
-
-
-async def report_senders_during(process, name, chore, requests):
-    async def timed():
-        began = time.perf_counter()
-        await chore()
-        return time.perf_counter() - began
-
-    working = asyncio.create_task(timed())
-    result = await send_all(process.public, requests, rate=RATE, until=working.done)
-    assert result.accepted == len(result.seconds), result.statuses
-    figure(f"{name}, beside {RATE} deliveries a second", await working, "s")
-    figure("    the senders' p99", percentile(result.seconds, 0.99) * 1000, "ms", under=100)
-    figure("    their slowest answer", max(result.seconds) * 1000, "ms")

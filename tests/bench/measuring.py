@@ -6,11 +6,13 @@ import time
 from typing import NamedTuple
 
 from tests.bench.load import send_all
-from tests.bench.report import percentile
+from tests.bench.report import figure, percentile
 
 # Enough for V8 to have compiled its hot paths.
 WARM_UP = 2000
 SECONDS = 4
+# What senders offer while a chore runs.
+RATE = 500
 
 
 class Measured(NamedTuple):
@@ -41,3 +43,17 @@ async def send_for_a_while(contender, requests, works, **load):
             if not works or finished - finished_before >= result.accepted:
                 return result, time.perf_counter() if works else result.ended
             await asyncio.sleep(0.02)
+
+
+async def report_senders_during(process, name, chore, requests):
+    async def timed():
+        began = time.perf_counter()
+        await chore()
+        return time.perf_counter() - began
+
+    working = asyncio.create_task(timed())
+    result = await send_all(process.public, requests, rate=RATE, until=working.done)
+    assert result.accepted == len(result.seconds), result.statuses
+    figure(f"{name}, beside {RATE} deliveries a second", await working, "s")
+    figure("    the senders' p99", percentile(result.seconds, 0.99) * 1000, "ms", under=100)
+    figure("    their slowest answer", max(result.seconds) * 1000, "ms")
