@@ -22,7 +22,8 @@ async def answer_as_admin(runner: web.AppRunner, outer: web.BaseRequest) -> web.
     try:
         response = await server.request_handler(request)
     except web.HTTPException as raised:
-        response = raised
+        response = web.Response(status=raised.status, headers=raised.headers, body=raised.body)
+        response.cookies.update(raised.cookies)
     except Exception:
         # The receiver would count this as a refused delivery.
         log.exception("cannot answer a console request", path=request.path)

@@ -44,6 +44,8 @@ async def test_each_delivery_arrives_once_and_in_order_across_restarts_of_either
         async def is_flowing():
             return (await tasks(limit=20))[-1]["state"] == "done"
 
+        # So that the tasks looked at are this process's, which has then connected.
+        await load.until_more(50)
         await eventually(is_flowing)
         server.process.send_signal(signal.SIGSTOP)
         await load.until_more(50)

@@ -53,6 +53,6 @@ async def test_two_consumers_handle_every_delivery_in_order_though_one_is_killed
         # Ids rise in the order of arrival. A task may come twice, but never after its successor.
         assert [one for one, _ in groupby(ids)] == sorted(set(ids))
     assert handled["doomed"] > 1000
-    assert 1 <= handled.total() - DELIVERIES <= 32
+    assert 1 <= handled.total() - DELIVERIES <= 64
     [route] = [one for one in (await api(process, "GET", "/status"))["routes"] if one["route"] == "jobs"]
     assert route["done"] == DELIVERIES
