@@ -8,7 +8,7 @@ from appliance.inbox.disk import Disk
 from appliance.inbox.recent import Recent
 from appliance.inbox.replay import requeue
 from appliance.inbox.routing import Audience
-from appliance.inbox.tasks import Lanes, allocate_ids
+from appliance.inbox.tasks import Lanes
 from appliance.inbox.views import DeliverySummary
 from appliance.model.clock import moment
 from appliance.model.delivery import Delivery, lane_of
@@ -17,6 +17,9 @@ from appliance.model.errors import StoreUnavailable
 from appliance.model.task import NO_WORKSPACE, NewTask
 from appliance.model.transaction import Change, Transaction
 from appliance.store.rows import execute_rows, fetch_json, json_list
+
+# What the `new_deliveries` view writes, besides a receipt: the delivery, its body and its source's count.
+_ROWS_PER_DELIVERY = 3
 
 
 class Arrival(Struct, gc=False):
@@ -43,27 +46,20 @@ class Acceptor:
     def store(self, txn: Transaction, arrivals: list[Arrival]) -> Sequence[Receipt | Exception]:
         if not self._disk.take(txn, sum([len(arrival.packed) for arrival in arrivals])):
             return [StoreUnavailable("the disk is nearly full") for _ in arrivals]
-        task_count = sum([len(arrival.audience.queues) for arrival in arrivals])
-        first_id = allocate_ids(txn, len(arrivals) + task_count)
+        first_id = self._lanes.new_ids(txn, len(arrivals))
         for delivery_id, arrival in enumerate(arrivals, first_id):
             arrival.delivery.id = delivery_id
-        originals = self._find_repeats(txn, [arrival.delivery for arrival in arrivals])
-        new = [arrival for arrival in arrivals if arrival.delivery.id not in originals]
-        if new:
-            self._insert(txn, new, first_task_id=first_id + len(arrivals))
+        all_are_new = _insert(txn, arrivals)
+        originals = {} if all_are_new else self._note_repeats(txn, [arrival.delivery for arrival in arrivals])
+        self._put_to_work(txn, [arrival for arrival in arrivals if arrival.delivery.id not in originals])
         return [
             Receipt(originals.get(delivery_id, delivery_id), delivery_id in originals)
             for delivery_id in range(first_id, first_id + len(arrivals))
         ]
 
-    def _find_repeats(self, txn: Transaction, deliveries: list[Delivery]) -> dict[int, int]:
-        """Record the senders' ids, and map each delivery that repeats one to its original."""
-        rows = [
-            (d.id, d.source, d.provider_id, d.received_at) for d in deliveries if d.provider_id is not None
-        ]
-        sql = "INSERT OR IGNORE INTO receipts (delivery_id, source, provider_id, received_at) {rows}"
-        if execute_rows(txn.db, sql, rows) == len(rows):
-            return {}
+    def _note_repeats(self, txn: Transaction, deliveries: list[Delivery]) -> dict[int, int]:
+        """Map each delivery that repeats a sender's id to its original."""
+        rows = [(d.id, d.source, d.provider_id) for d in deliveries]
         pairs = fetch_json(
             txn.db,
             """SELECT json_group_array(json_array(sent.value ->> 0, delivery_id))
@@ -91,40 +87,46 @@ class Acceptor:
                 hook(txn, list(originals.values()))
         return originals
 
-    def _insert(self, txn: Transaction, arrivals: list[Arrival], first_task_id: int) -> None:
-        rows, bodies, tasks = [], [], []
+    def _put_to_work(self, txn: Transaction, arrivals: list[Arrival]) -> None:
+        tasks = []
         for arrival in arrivals:
-            d, packed, (workspaces, queues) = arrival.delivery, arrival.packed, arrival.audience
+            d, (workspaces, queues) = arrival.delivery, arrival.audience
+            if len(arrival.packed) > SMALL_BODY_BYTES:
+                _write_large_body(txn, d.id, arrival.packed)
             key, name = (d.resource.key, d.resource.name) if d.resource else (None, None)
-            size = len(d.body)
-            rows.append(
-                (d.id, d.source, d.provider, d.event, d.provider_id, key, name, d.ref, d.received_at,
-                 d.recovered, size)
-            )  # fmt: skip
-            if len(packed) <= SMALL_BODY_BYTES:
-                bodies.append((d.id, packed))
-            else:
-                _insert_large_body(txn, d.id, packed)
             lane = lane_of(d.source, key)
             for queue in queues:
                 tasks.append(NewTask(queue, lane, d.id))
             summary = DeliverySummary(
                 str(d.id), d.source, d.provider_id, d.event, name, "queued" if queues else "ignored",
-                moment(d.received_at), size, d.recovered,
+                moment(d.received_at), len(d.body), d.recovered,
             )  # fmt: skip
             for workspace in workspaces or (NO_WORKSPACE,):
                 txn.changes.append(Change("delivery", workspace, summary))
-        execute_rows(txn.db, "INSERT INTO deliveries {rows}", rows)
-        execute_rows(txn.db, "INSERT INTO bodies {rows}", bodies)
-        self._lanes.add(txn, tasks, first_task_id)
-        stored = [arrival.delivery for arrival in arrivals]
-        self.recent.add(stored)
-        for hook in self.on_stored:
-            hook(txn, stored)
+        self._lanes.add(txn, tasks)
+        if stored := [arrival.delivery for arrival in arrivals]:
+            self.recent.add(stored)
+            for hook in self.on_stored:
+                hook(txn, stored)
 
 
-def _insert_large_body(txn: Transaction, delivery_id: int, packed: bytes) -> None:
+def _insert(txn: Transaction, arrivals: list[Arrival]) -> bool:
+    """Store those that are no repeats, and say whether that was all of them."""
+    rows, expected = [], txn.db.total_changes()
+    for arrival in arrivals:
+        d, packed = arrival.delivery, arrival.packed
+        key, name = (d.resource.key, d.resource.name) if d.resource else (None, None)
+        rows.append(
+            (d.id, d.source, d.provider, d.event, d.provider_id, key, name, d.ref, d.received_at,
+             d.recovered, len(d.body), packed if len(packed) <= SMALL_BODY_BYTES else b"")
+        )  # fmt: skip
+        expected += _ROWS_PER_DELIVERY + (d.provider_id is not None)
+    execute_rows(txn.db, "INSERT INTO new_deliveries {rows}", rows)
+    return txn.db.total_changes() == expected
+
+
+def _write_large_body(txn: Transaction, delivery_id: int, packed: bytes) -> None:
     # As a parameter it would be copied several times over.
-    txn.db.execute("INSERT INTO bodies VALUES (?, zeroblob(?))", (delivery_id, len(packed)))
+    txn.db.execute("REPLACE INTO bodies VALUES (?, zeroblob(?))", (delivery_id, len(packed)))
     with txn.db.blob_open("main", "bodies", "packed", delivery_id, True) as blob:
         blob.write(packed)

@@ -24,9 +24,6 @@ class Recent:
                 self.by_id[delivery.id] = delivery
                 self._oldest_first.append((delivery.id, size))
                 self._bytes += size
-            else:
-                # After a rollback its id may be that of another, which must not pass for it.
-                self.by_id.pop(delivery.id, None)
         while self._bytes > KEPT_BYTES or len(self._oldest_first) > KEPT_DELIVERIES:
             delivery_id, size = self._oldest_first.popleft()
             self.by_id.pop(delivery_id, None)

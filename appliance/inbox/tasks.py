@@ -10,7 +10,7 @@ from appliance.store.rows import execute_rows
 
 
 def allocate_ids(txn: Transaction, count: int) -> int:
-    """The first of `count` ids that have never been used."""
+    """The first of `count` ids for other records than deliveries and tasks. None has been used before."""
     sql = "UPDATE inbox SET last_id = max(last_id, ?) + ? RETURNING last_id"
     last: int = txn.db.execute(sql, (int(txn.now * 1e6), count)).get
     return last - count + 1
@@ -27,12 +27,26 @@ class Lanes:
     def __init__(self) -> None:
         # Told, after the commit, of each queue that may have something to claim.
         self.on_work: Callable[[Queue], None] = lambda queue: None
+        self._last_id: int | None = None
 
-    def add(self, txn: Transaction, tasks: Sequence[NewTask], first_id: int | None = None) -> range:
+    def new_ids(self, txn: Transaction, count: int) -> int:
+        """The first of `count` ids for deliveries and tasks. They are counted here, to spare a statement."""
+        last: int = self._last_id or txn.db.execute(
+            """SELECT max(
+                last_id,
+                (SELECT coalesce(max(id), 0) FROM deliveries),
+                (SELECT coalesce(max(id), 0) FROM tasks)
+            ) FROM inbox"""
+        ).get
+        first = max(last, int(txn.now * 1e6)) + 1
+        self._last_id = first + count - 1
+        return first
+
+    def add(self, txn: Transaction, tasks: Sequence[NewTask]) -> range:
         """Queue each task at the tail of its lane, and give their ids."""
         if not tasks:
             return range(0)
-        first_id = first_id or allocate_ids(txn, len(tasks))
+        first_id = self.new_ids(txn, len(tasks))
         now, steady = txn.now, txn.steady
         execute_rows(
             txn.db,

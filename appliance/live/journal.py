@@ -7,7 +7,6 @@ from functools import partial
 import apsw
 import msgspec
 import structlog
-import zstandard
 
 from appliance.live.messages import Batch
 from appliance.model.clock import Clock
@@ -19,7 +18,7 @@ from appliance.store.store import Store
 log = structlog.get_logger()
 
 KEPT_SECONDS = DAY
-KEPT_BYTES = 16 * MIB
+KEPT_BYTES = 32 * MIB
 # Senders wait for the same commit, so the journal is trimmed this much at a time.
 TRIM_BYTES = MIB
 TRIM_EVERY_SECONDS = 10 * MINUTE
@@ -35,9 +34,8 @@ class Journal:
         self._store = store
         self._clock = clock
         self._publish = publish
-        # Only the writer thread uses these two. A commit that is rolled back leaves a harmless gap.
+        # Only the writer thread uses this. A commit that is rolled back leaves a harmless gap.
         self._last = head
-        self._compress = zstandard.ZstdCompressor(level=1).compress
         self._untrimmed_bytes = 0
         self._trim_is_due = asyncio.Event()
 
@@ -48,12 +46,11 @@ class Journal:
         first = max(self._last + 1, int(txn.steady * _CURSORS_PER_SECOND))
         self._last = first + len(txn.changes) - 1
         batch = Batch(first, self._last, _encode(txn.changes))
-        packed = self._compress(batch.changes)
-        txn.db.execute("INSERT INTO journal VALUES (?, ?, ?)", (batch.last, first, packed))
-        txn.after_commit.append(partial(self._committed, batch, len(packed)))
+        txn.db.execute("INSERT INTO journal VALUES (?, ?, ?)", (batch.last, first, batch.changes))
+        txn.after_commit.append(partial(self._committed, batch))
 
-    def _committed(self, batch: Batch, size: int) -> None:
-        self._untrimmed_bytes += size
+    def _committed(self, batch: Batch) -> None:
+        self._untrimmed_bytes += len(batch.changes)
         if self._untrimmed_bytes >= TRIM_BYTES:
             self._trim_is_due.set()
         self._publish(batch)
@@ -108,11 +105,10 @@ def read_after(db: apsw.Connection, cursor: int, through: int) -> list[Batch] | 
         "SELECT first, last, changes FROM journal WHERE last > ? AND last <= ? ORDER BY last LIMIT ?",
         (cursor, through, PAGE_ROWS),
     )
-    decompress = zstandard.ZstdDecompressor().decompress
     page: list[Batch] = []
     size = 0
-    for first, last, packed in rows:
-        page.append(Batch(first, last, decompress(packed)))
+    for first, last, changes in rows:
+        page.append(Batch(first, last, changes))
         size += len(page[-1].changes)
         if size >= PAGE_BYTES:
             rows.close()

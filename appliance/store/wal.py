@@ -10,13 +10,14 @@ from contextlib import closing, suppress
 
 import apsw
 
-CHECKPOINT_PAGES = 4000
+CHECKPOINT_PAGES = 10000
 # A reader at the wrong moment keeps the log from starting over. The next try comes this much later.
 RETRY_PAGES = 400
+LOOK_EVERY_SECONDS = 0.02
 FEW_PAGES = 64
 COPYING_ROUNDS = 4
 # Past this, overlapping readers are keeping the log from starting over, so we wait for them.
-INSIST_PAGES = 4 * CHECKPOINT_PAGES
+INSIST_PAGES = 2 * CHECKPOINT_PAGES
 INSIST_EVERY_SECONDS = 5
 
 
@@ -27,24 +28,30 @@ class WalKeeper:
         self._pages_at_checkpoint = 0
         self._insisted_at = 0.0
         self._copier: threading.Thread | None = None
-        # This replaces SQLite's own checkpoints, which run inside a commit.
-        db.set_wal_hook(self._note_size)
-
-    def _note_size(self, db: apsw.Connection, name: str, pages: int) -> int:
-        if pages < self._pages:
-            self._pages_at_checkpoint = 0
-        self._pages = pages
-        return apsw.SQLITE_OK
+        self._looked_at = 0.0
+        # SQLite's own checkpoints run inside a commit.
+        db.wal_autocheckpoint(0)
 
     def keep_small(self) -> None:
         """Call it on the writer's thread, after each commit."""
+        if time.monotonic() - self._looked_at < LOOK_EVERY_SECONDS and not self._has_copied():
+            return
+        self._looked_at = time.monotonic()
+        with suppress(apsw.Error):
+            pages = _pages_in_log(self._db)
+            if pages < self._pages:
+                self._pages_at_checkpoint = 0
+            self._pages = pages
         if self._copier is None:
             if self._pages >= max(CHECKPOINT_PAGES, self._pages_at_checkpoint + RETRY_PAGES):
                 self._copier = threading.Thread(target=self._copy_most, args=[self._db.filename], name="wal")
                 self._copier.start()
-        elif not self._copier.is_alive() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
+        elif self._has_copied() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
             self.wait()
             self._copy_the_rest()
+
+    def _has_copied(self) -> bool:
+        return self._copier is not None and not self._copier.is_alive()
 
     def wait(self) -> None:
         if self._copier:
@@ -58,7 +65,7 @@ class WalKeeper:
             db.pragma("synchronous", "full")
             for _ in range(COPYING_ROUNDS):
                 _, copied = db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
-                if self._pages - copied <= FEW_PAGES:
+                if _pages_in_log(db) - copied <= FEW_PAGES:
                     return
 
     def _copy_the_rest(self) -> None:
@@ -68,3 +75,7 @@ class WalKeeper:
             mode, self._insisted_at = apsw.SQLITE_CHECKPOINT_RESTART, time.monotonic()
         with suppress(apsw.Error):
             self._db.wal_checkpoint(mode=mode)
+
+
+def _pages_in_log(db: apsw.Connection) -> int:
+    return db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_NOOP)[0]

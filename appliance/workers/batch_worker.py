@@ -1,11 +1,16 @@
 """The worker of a queue whose work touches only the database."""
 
-from appliance.inbox.batches import work_batch
+import asyncio
+
+from appliance.inbox.batches import BATCH_TASKS, work_batch
 from appliance.inbox.inbox import Inbox
 from appliance.metrics import Metrics
 from appliance.model.handlers import BatchHandler
 from appliance.model.task import Claim, Outcome, Queue
 from appliance.workers.loop import QueueLoop
+
+# A batch has a fixed cost, so after a small one the next gets this long to fill.
+GATHER_SECONDS = 0.005
 
 
 class BatchWorker(QueueLoop):
@@ -29,6 +34,8 @@ class BatchWorker(QueueLoop):
         for claim, outcome in ended:
             if outcome.verdict not in ("done", "ignored"):
                 self.report_dead(claim, outcome.reason)
+        if 0 < len(ended) < BATCH_TASKS // 2:
+            await asyncio.sleep(GATHER_SECONDS)
         return next_at
 
     async def _commit_batch(self, careful: bool) -> tuple[list[tuple[Claim, Outcome]], float | None]:

@@ -1,6 +1,7 @@
 -- Ids are microseconds of the wall clock, pushed forward when need be, so that they rise and
 -- a restored database does not hand out one that was used after its backup was taken.
 CREATE TABLE inbox (
+    -- No id that was once in use, and is now in no table, is higher than this.
     last_id INTEGER NOT NULL,
     -- The task that is being run alone because it may be what crashes the process.
     task_on_trial INTEGER
@@ -160,6 +161,7 @@ WHEN NEW.ended_at IS NOT NULL AND OLD.ended_at IS NULL AND OLD.due_at IS NOT NUL
 END;
 
 CREATE TRIGGER task_is_deleted AFTER DELETE ON tasks BEGIN
+    UPDATE inbox SET last_id = OLD.id WHERE last_id < OLD.id;
     DELETE FROM attempts WHERE task_id = OLD.id;
     UPDATE task_counts SET tasks = tasks - 1
     WHERE route = OLD.route AND workspace = OLD.workspace AND state = OLD.state;
@@ -170,12 +172,24 @@ CREATE TRIGGER task_is_deleted AFTER DELETE ON tasks BEGIN
     );
 END;
 
-CREATE TRIGGER delivery_is_stored AFTER INSERT ON deliveries BEGIN
+-- Deliveries enter through this view, so that a batch takes one statement. A repeat changes nothing.
+CREATE VIEW new_deliveries AS SELECT deliveries.*, packed FROM deliveries JOIN bodies ON delivery_id = id;
+
+CREATE TRIGGER delivery_arrives INSTEAD OF INSERT ON new_deliveries BEGIN
+    INSERT OR IGNORE INTO receipts (delivery_id, source, provider_id, received_at)
+    VALUES (NEW.id, NEW.source, NEW.provider_id, NEW.received_at);
+    SELECT RAISE(IGNORE) WHERE changes() = 0 AND NEW.provider_id IS NOT NULL;
+    INSERT INTO deliveries VALUES (
+        NEW.id, NEW.source, NEW.provider, NEW.event, NEW.provider_id, NEW.resource_key, NEW.resource, NEW.ref,
+        NEW.received_at, NEW.recovered, NEW.size
+    );
+    INSERT INTO bodies VALUES (NEW.id, NEW.packed);
     INSERT INTO source_counts VALUES (NEW.source, 1, NEW.received_at)
     ON CONFLICT DO UPDATE SET deliveries = deliveries + 1, last_received_at = NEW.received_at;
 END;
 
 CREATE TRIGGER delivery_is_deleted AFTER DELETE ON deliveries BEGIN
+    UPDATE inbox SET last_id = OLD.id WHERE last_id < OLD.id;
     DELETE FROM bodies WHERE delivery_id = OLD.id;
     DELETE FROM tasks WHERE delivery_id = OLD.id;
     UPDATE source_counts SET deliveries = deliveries - 1 WHERE source = OLD.source;

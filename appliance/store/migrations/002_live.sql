@@ -4,7 +4,7 @@
 CREATE TABLE journal (
     last INTEGER PRIMARY KEY,
     first INTEGER NOT NULL,
-    -- A JSON list under zstd. The oldest row has none: it marks where the journal begins.
+    -- A JSON list. The oldest row has none: it marks where the journal begins.
     changes BLOB
 ) STRICT;
 INSERT INTO journal VALUES (0, 0, NULL);
