@@ -27,6 +27,7 @@ from appliance.logs import logging_to_stderr
 from appliance.model.clock import Clock
 from appliance.model.errors import StoreUnavailable
 from appliance.model.text import one_line
+from appliance.store.connection import stop_counting_memory
 from appliance.wiring.core import Core
 from appliance.wiring.listeners import Urls
 
@@ -53,6 +54,7 @@ def serve(*, verbose: bool = False, where: Local = LOCAL) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(WANTED_DESCRIPTORS, hard)), hard))
     _return_large_blocks()
+    stop_counting_memory()
     with logging_to_stderr(logging.DEBUG if verbose else logging.INFO):
         uvloop.run(_serve(folder, is_first_start))
 

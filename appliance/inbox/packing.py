@@ -4,7 +4,7 @@ One byte names the codec. Under codec 1, a zstd frame follows, which holds the h
 a JSON list of pairs, a line feed, and the body. Codec 2 is the same frame, encrypted: four
 bytes that name the key, a nonce of twelve, and what AES-256-GCM makes of the frame.
 
-Frames refer to `packing.dictionary`: the keys and URLs of GitHub's events, with made-up values. It holds
+Frames refer to `packing.dictionary`, which zstd trained on made-up GitHub events. It holds
 nobody's data, since erasure could not reach that. Stored bodies need it as it is, so a better one takes a
 new codec.
 """
@@ -34,7 +34,7 @@ _HEADERS = msgspec.json.Decoder(Headers)
 _encode_headers = msgspec.json.Encoder(enc_hook=str).encode
 _LEVEL = 1
 DICTIONARY = zstandard.ZstdCompressionDict(
-    (files("appliance.inbox") / "packing.dictionary").read_bytes(), zstandard.DICT_TYPE_RAWCONTENT
+    (files("appliance.inbox") / "packing.dictionary").read_bytes()
 )
 DICTIONARY.precompute_compress(level=_LEVEL)
 

@@ -15,6 +15,13 @@ BUSY_MILLISECONDS = 250
 WAL_KEPT_BYTES = 64 * 2**20
 
 
+def stop_counting_memory() -> None:
+    """SQLite's count takes a lock at every allocation. Call this only while no connection is open."""
+    apsw.shutdown()
+    apsw.config(apsw.SQLITE_CONFIG_MEMSTATUS, 0)
+    apsw.initialize()
+
+
 def database_files(path: Path) -> list[Path]:
     """Those that exist of the database, its log and the log's index."""
     return [file for ending in ("", "-wal", "-shm") if (file := Path(f"{path}{ending}")).exists()]

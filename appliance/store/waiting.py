@@ -20,7 +20,7 @@ Operation = Callable[[Transaction, list[Item]], Sequence[Result | Exception]]
 MAX_WAITING = 50_000
 # The writer and the loop share one interpreter lock, and each commit passes it back and forth a dozen
 # times. So writes go over together: at the end of the loop's turn, or as soon as there are this many.
-HAND_OVER_AT = 22
+HAND_OVER_AT = 32
 
 
 class Write(Struct, eq=False):

@@ -17,7 +17,7 @@ class Result:
     began: float
     ended: float = 0
     statuses: Counter = field(default_factory=Counter)
-    # For each request, from when it was due to be sent until its answer.
+    # For each request, the time until its answer.
     seconds: list = field(default_factory=list)
 
     @property
@@ -66,6 +66,7 @@ class _Load:
         self._port, self._requests, self._rate, self._reuse = port, requests, rate, reuse
         self._loop = asyncio.get_running_loop()
         self._next = 0
+        self._is_held_up = False
         self._idle = deque()
         self._connecting = set()
         self._finished = self._loop.create_future()
@@ -89,12 +90,13 @@ class _Load:
 
     def _send_due(self):
         now = time.perf_counter()
-        while self._idle and self._next < len(self._requests):
-            # At a fixed rate, a request that had to wait for a connection counts that wait too.
+        while self._next < len(self._requests):
             due_at = self.result.began + self._next / self._rate if self._rate else now
-            if due_at > now:
+            if due_at > now or not self._idle:
+                self._is_held_up = due_at <= now
                 return
-            self._idle.popleft().send(self._requests[self._next], due_at)
+            # A wait for a free connection is the server's doing, and counts. Our own timer's lateness is not.
+            self._idle.popleft().send(self._requests[self._next], due_at if self._is_held_up else now)
             self._next += 1
 
     def answered(self, sender, status):

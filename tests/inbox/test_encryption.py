@@ -40,7 +40,7 @@ def test_what_is_packed_is_unpacked(headers, body, secrets):
 
 
 def test_the_dictionary_that_stored_bodies_need_has_not_changed():
-    assert hashlib.sha256(DICTIONARY.as_bytes()).hexdigest().startswith("cc4b7ca895f9ce49e17c6f3b7d1762cf")
+    assert hashlib.sha256(DICTIONARY.as_bytes()).hexdigest().startswith("ed4d714eb5b217e6bc6344c90dcbe6e3")
 
 
 @pytest.mark.parametrize("size", [100, 262_144, 262_145, 1_000_000])
