@@ -33,9 +33,7 @@ _HEADERS = msgspec.json.Decoder(Headers)
 # aiohttp gives well-known names as a subclass of str.
 _encode_headers = msgspec.json.Encoder(enc_hook=str).encode
 _LEVEL = 1
-DICTIONARY = zstandard.ZstdCompressionDict(
-    (files("appliance.inbox") / "packing.dictionary").read_bytes()
-)
+DICTIONARY = zstandard.ZstdCompressionDict((files("appliance.inbox") / "packing.dictionary").read_bytes())
 DICTIONARY.precompute_compress(level=_LEVEL)
 
 

@@ -31,13 +31,16 @@ class Lanes:
 
     def new_ids(self, txn: Transaction, count: int) -> int:
         """The first of `count` ids for deliveries and tasks. They are counted here, to spare a statement."""
-        last: int = self._last_id or txn.db.execute(
-            """SELECT max(
+        last: int = (
+            self._last_id
+            or txn.db.execute(
+                """SELECT max(
                 last_id,
                 (SELECT coalesce(max(id), 0) FROM deliveries),
                 (SELECT coalesce(max(id), 0) FROM tasks)
             ) FROM inbox"""
-        ).get
+            ).get
+        )
         first = max(last, int(txn.now * 1e6)) + 1
         self._last_id = first + count - 1
         return first

@@ -12,8 +12,8 @@ from tests.bench.traffic import ci_requests
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 REQUESTS = 40_000
-# A rate that the BullMQ stack keeps up with, workers and all.
-OFFERED_RATE = 1000
+# Rates that the BullMQ stack keeps up with, workers and all.
+OFFERED_RATES = (1000, 2500)
 
 
 async def run(scratch):
@@ -47,13 +47,15 @@ def _turns(scratch, spread, single, sink_url):
         ("accepted", {}, {}),
         ("applied", {"works": True}, {"works": True}),
         ("forwarded", {"works": True, "forward_to": sink_url}, {"works": True}),
-        ("p99", {"works": True}, {"works": True, "rate": OFFERED_RATE}),
+        *((f"p99 at {rate:,}", {"works": True}, {"works": True, "rate": rate}) for rate in OFFERED_RATES),
         ("new connections", {}, {"reuse": False}),
     ):
         yield (scenario, "Hookstead"), hookstead(scratch, **set_up), spread, options
         yield (scenario, "BullMQ"), bullmq(scratch, **set_up), spread, options
         if scenario in ("accepted", "applied"):
             yield (scenario, "Hookstead, one repository"), hookstead(scratch, **set_up), single, options
+    only_forwarding = hookstead(scratch, True, sink_url, paused={"route": "activity"})
+    yield ("forwarded", "Hookstead, no CI state"), only_forwarding, spread, {"works": True}
     yield ("accepted", "aiohttp + aiosqlite"), plain_aiohttp(scratch), spread, {}
     yield ("answered", "Debian's webhook"), debian_webhook(scratch), spread, {}
     yield ("answered", "aiohttp, signatures only"), plain_aiohttp(scratch, stores=False), spread, {}
@@ -67,7 +69,9 @@ def _compare(medians):
     times("accepted", "BullMQ", at_least=2)
     times("applied", "BullMQ", at_least=2)
     times("forwarded", "BullMQ", at_least=1.5)
-    times("p99", "BullMQ", under=0.5)
+    times("forwarded", "BullMQ", "Hookstead, no CI state")
+    for rate in OFFERED_RATES:
+        times(f"p99 at {rate:,}", "BullMQ", under=0.5)
     times("new connections", "BullMQ", at_least=1.5)
     for scenario in ("accepted", "applied"):
         times(scenario, "Hookstead", "Hookstead, one repository", at_least=0.7)

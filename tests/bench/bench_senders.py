@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from appliance.config.edit import new_secret
 from appliance.config.load import load_settings
 from appliance.providers.registry import PROVIDERS
-from tests.bench.contenders import serving
+from tests.bench.contenders import EVERYTHING, serving
 from tests.bench.load import send_all
 from tests.bench.report import figure
 from tests.bench.traffic import on_the_wire
@@ -35,7 +35,7 @@ async def run(scratch):
         for name in PROVIDERS
     )
     process = Process(scratch / "data", settings)
-    async with serving(process, paused=True) as contender:
+    async with serving(process, paused=EVERYTHING) as contender:
         for name, source in load_settings(process.folder.settings_file).sources.items():
             stored_before, _ = await contender.counts()
             small = await send_all(contender.url, list(requests_from(name, source.sender(), 10_000, 2000)))

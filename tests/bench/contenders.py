@@ -22,6 +22,7 @@ from tests.support.instance import SECRET
 from tests.support.process import Process, free_port
 
 PEERS = Path(__file__).with_name("peers")
+EVERYTHING = {"workspace": "default"}
 
 
 class Contender(NamedTuple):
@@ -44,24 +45,18 @@ async def fetch(url, method="GET", **options):
 
 
 @asynccontextmanager
-async def serving(process, paused=False, route="activity"):
-    """Runs a Hookstead. Only the tasks of `route` count as finished."""
+async def serving(process, paused=None, route="activity"):
+    """Runs a Hookstead, with a route or workspace `paused`. Only the tasks of `route` count as finished."""
 
     async def counts():
         status = await fetch(f"{process.admin}/api/v1/status", headers=process.authorization)
-        return status["deliveries"], sum(
-            one["done"] + one["ignored"] for one in status["routes"] if one["route"] == route
-        )
+        routes = [one for one in status["routes"] if one["route"] == route]
+        return status["deliveries"], sum(one["done"] + one["ignored"] for one in routes)
 
     try:
         await process.start()
-        action = "pause" if paused else "resume"
-        await fetch(
-            f"{process.admin}/api/v1/{action}",
-            "POST",
-            headers=process.authorization,
-            json={"workspace": "default"},
-        )
+        if paused:
+            await fetch(f"{process.admin}/api/v1/pause", "POST", headers=process.authorization, json=paused)
         yield Contender(process.public, counts, process)
         await process.stop()
     finally:
@@ -69,12 +64,13 @@ async def serving(process, paused=False, route="activity"):
 
 
 @asynccontextmanager
-async def hookstead(scratch, works=False, forward_to=None):
+async def hookstead(scratch, works=False, forward_to=None, paused=None):
     """Default settings. When it forwards, it keeps the CI state as well."""
     settings = f'[routes.app]\nsources = ["github"]\nurl = "{forward_to}"' if forward_to else ""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         process = Process(Path(folder) / "data", settings)
-        async with serving(process, not works, "app" if forward_to else "activity") as contender:
+        route = "app" if forward_to else "activity"
+        async with serving(process, paused if works else EVERYTHING, route) as contender:
             yield contender
 
 
