@@ -9,11 +9,10 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import psutil
-
 from tests.bench.load import Sink, send_all
 from tests.bench.report import figure
 from tests.bench.traffic import ci_requests, github_headers, on_the_wire
+from tests.support.footprint import processor_seconds
 from tests.support.instance import push
 from tests.support.listener import listening
 from tests.support.load import api
@@ -87,10 +86,7 @@ async def backlog(scratch, settings, requests):
 
 async def work_off(process, count):
     """The seconds until this many tasks have ended, and the server's processor time for each."""
-    parent = psutil.Process(process.pid)
-    # A one-file build does its work in a child.
-    server = (parent.children() or [parent])[0]
-    began, used = time.perf_counter(), sum(server.cpu_times()[:2])
+    began, used = time.perf_counter(), processor_seconds(process)
     await api(process, "POST", "/resume", json={"route": "app"})
     async with asyncio.timeout(120):
         while True:
@@ -98,13 +94,12 @@ async def work_off(process, count):
                 one for one in (await api(process, "GET", "/status"))["routes"] if one["route"] == "app"
             ]
             if (ended := route["done"] + route["ignored"]) >= count:
-                return (time.perf_counter() - began) * count / ended, (
-                    sum(server.cpu_times()[:2]) - used
-                ) / ended
+                seconds = time.perf_counter() - began
+                return seconds * count / ended, (processor_seconds(process) - used) / ended
             await asyncio.sleep(0.05)
 
 
 async def report(name, process, count):
-    seconds, processor_seconds = await work_off(process, count)
+    seconds, processor_each = await work_off(process, count)
     figure(name, count / seconds, "/s")
-    figure("    the server's processor time for each", processor_seconds * 1e6, "µs")
+    figure("    the server's processor time for each", processor_each * 1e6, "µs")

@@ -9,7 +9,7 @@ from tests.bench.load import Sink
 from tests.bench.measuring import send_for_a_while
 from tests.bench.report import figure, median_milliseconds
 from tests.bench.traffic import ci_requests
-from tests.faults.measuring import megabytes
+from tests.support.footprint import megabytes
 from tests.support.process import Process
 
 IDLE_SECONDS = 6

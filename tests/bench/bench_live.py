@@ -8,13 +8,13 @@ import time
 from array import array
 from bisect import bisect_left
 
-import psutil
 from yarl import URL
 
 from tests.bench.contenders import serving
 from tests.bench.load import send_all
 from tests.bench.report import figure, percentile
 from tests.bench.traffic import ci_requests
+from tests.support.footprint import processor_seconds
 from tests.support.process import Process
 
 RATE = 200
@@ -81,13 +81,13 @@ async def measure(folder, clients, target):
     process = Process(folder)
     async with serving(process) as server:
         listeners = await listen(process, clients)
-        busy_before = sum(psutil.Process(process.pid).cpu_times()[:2])
+        busy_before = processor_seconds(process)
         result = await send_all(server.url, requests, rate=RATE)
         async with asyncio.timeout(5):
             while (await server.counts())[1] < len(requests) or len({one.total for one in listeners}) > 1:
                 await asyncio.sleep(0.1)
         await asyncio.sleep(0.1)
-        busy = sum(psutil.Process(process.pid).cpu_times()[:2]) - busy_before
+        busy = processor_seconds(process) - busy_before
         for listener in listeners:
             listener.transport.close()
 

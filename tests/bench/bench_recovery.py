@@ -10,6 +10,6 @@ async def run(scratch: Path):
     found = await large_import(scratch / "data")
     figure(f"Import of {PULL_REQUESTS:,} pull requests and {RUNS:,} runs, killed once", found.seconds, "s")
     figure("  requests", found.requests)
-    figure("  most memory in its first fifth", max(found.memory[: len(found.memory) // 5]) / 1e6, "MB")
-    figure("  most memory in all", max(found.memory) / 1e6, "MB")
+    figure("  most memory in its first fifth", max(found.memory[: len(found.memory) // 5]), "MB")
+    figure("  most memory in all", max(found.memory), "MB")
     figure("Requests for a repository in a pass with nothing new", found.quiet_requests, under=6)

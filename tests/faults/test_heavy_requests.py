@@ -13,7 +13,7 @@ import pytest
 from yarl import URL
 
 from appliance.model.units import MIB
-from tests.faults.measuring import descriptors, megabytes
+from tests.support.footprint import descriptors, megabytes
 from tests.support.load import Load, api, eventually, forwarding, github_headers, post_hook, until_all_done
 
 MOST_MEGABYTES = 400

@@ -9,7 +9,7 @@ from itertools import islice
 from appliance.store.connection import WAL_KEPT_BYTES
 from tests.bench.load import Sink, send_all
 from tests.bench.traffic import ci_events, github_headers, on_the_wire
-from tests.faults.measuring import descriptors, megabytes
+from tests.support.footprint import descriptors, megabytes
 from tests.support.load import api, forwarding, until_all_done
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 20))

@@ -4,10 +4,9 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-import psutil
-
 from appliance.model.clock import Clock
 from tests.recovery.support import DAY
+from tests.support.footprint import megabytes
 from tests.support.github_world import GitHubWorld
 from tests.support.process import Process
 
@@ -21,7 +20,7 @@ class Measured:
     seconds: float = 0
     requests: int = 0
     rate_limited: int = 0
-    # Resident bytes, each second.
+    # Resident megabytes, each second.
     memory: list = field(default_factory=list)
     status: dict = field(default_factory=dict)
     listed: dict = field(default_factory=dict)
@@ -67,7 +66,7 @@ async def _measure(hub, process):
     await call("POST", "/syncs", json={"since": "90d"})
     while (await call("GET", "/syncs"))["items"][0]["pending"]:
         await asyncio.sleep(1)
-        found.memory.append(_resident_bytes(process))
+        found.memory.append(megabytes(process))
         if len(hub.calls) > 30_000 and not was_killed:
             was_killed = True
             await process.kill()
@@ -82,8 +81,3 @@ async def _measure(hub, process):
     found.status = await call("GET", "/status")
     found.listed = {path: await count(f"/{path}") for path in ("runs", "jobs", "pull-requests")}
     return found
-
-
-def _resident_bytes(process):
-    parent = psutil.Process(process.pid)
-    return sum(one.memory_info().rss for one in (parent, *parent.children()))

@@ -17,5 +17,9 @@ def megabytes(process, field="VmRSS"):
     return sum(int(re.search(rf"{field}:\s+(\d+)", status)[1]) for status in statuses) * 1024 / 1e6
 
 
+def processor_seconds(process):
+    return sum(sum(one.cpu_times()[:2]) for one in family(process))
+
+
 def descriptors(process):
     return sum(one.num_fds() for one in family(process))
