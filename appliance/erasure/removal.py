@@ -14,6 +14,7 @@ from appliance.model.transaction import Transaction
 from appliance.store.connection import BUSY_MILLISECONDS
 from appliance.store.rows import fetch_json, json_list
 from appliance.store.store import Store
+from appliance.store.wal import copy_most
 
 # The size of each row, by its id.
 Doomed = dict[int, int]
@@ -70,6 +71,8 @@ class Remover:
 async def clear_log(store: Store) -> bool:
     """Deleted rows are zeroed, but until this the log and the file still hold older copies of their pages."""
     for _ in range(CHECKPOINT_TRIES):
+        # Senders wait while the writer copies, so it is left only the last few pages.
+        await asyncio.to_thread(copy_most, str(store.path))
         if await store.writer.submit_chore(_truncate_log):
             return True
         # The routine checkpoint may be under way, and SQLite does not wait for that.

@@ -44,7 +44,7 @@ class WalKeeper:
             self._pages = pages
         if self._copier is None:
             if self._pages >= max(CHECKPOINT_PAGES, self._pages_at_checkpoint + RETRY_PAGES):
-                self._copier = threading.Thread(target=self._copy_most, args=[self._db.filename], name="wal")
+                self._copier = threading.Thread(target=copy_most, args=[self._db.filename], name="wal")
                 self._copier.start()
         elif self._has_copied() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
             self.wait()
@@ -58,16 +58,6 @@ class WalKeeper:
             self._copier.join()
             self._copier = None
 
-    # Nothing is lost by a checkpoint that fails, and a failing disk also shows in the commits.
-
-    def _copy_most(self, file: str) -> None:
-        with suppress(apsw.Error), closing(apsw.Connection(file, flags=apsw.SQLITE_OPEN_READWRITE)) as db:
-            db.pragma("synchronous", "full")
-            for _ in range(COPYING_ROUNDS):
-                _, copied = db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
-                if _pages_in_log(db) - copied <= FEW_PAGES:
-                    return
-
     def _copy_the_rest(self) -> None:
         self._pages_at_checkpoint = self._pages
         mode = apsw.SQLITE_CHECKPOINT_PASSIVE
@@ -75,6 +65,17 @@ class WalKeeper:
             mode, self._insisted_at = apsw.SQLITE_CHECKPOINT_RESTART, time.monotonic()
         with suppress(apsw.Error):
             self._db.wal_checkpoint(mode=mode)
+
+
+def copy_most(file: str) -> None:
+    """Copy the log into the database while commits go on. Not on the writer's thread, or the loop's."""
+    # Nothing is lost by a checkpoint that fails, and a failing disk also shows in the commits.
+    with suppress(apsw.Error), closing(apsw.Connection(file, flags=apsw.SQLITE_OPEN_READWRITE)) as db:
+        db.pragma("synchronous", "full")
+        for _ in range(COPYING_ROUNDS):
+            _, copied = db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+            if _pages_in_log(db) - copied <= FEW_PAGES:
+                return
 
 
 def _pages_in_log(db: apsw.Connection) -> int:
