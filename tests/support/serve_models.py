@@ -15,16 +15,16 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 CHATTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def embeddings(port):
-    tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(256)
+    recipe = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
+    recipe.padding, recipe.truncation = None, Truncation(max_length=256)
+    tokenizer = recipe.compile()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     network = onnxruntime.InferenceSession(hf_hub_download(EMBEDDER, "onnx/model_quantized.onnx"), options)
