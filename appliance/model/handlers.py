@@ -21,6 +21,8 @@ class Policy:
     repeatable: bool = True
     # The least time between the starts of two tries.
     spacing_seconds: float = 0
+    # While tries are quick, lease the next tasks early, so that a slot that frees waits for no commit.
+    leases_ahead: bool = False
 
 
 class Handler(Protocol):

@@ -36,7 +36,7 @@ class Health:
             case "ignored":
                 return Settlement(claim, outcome, "ignored", outcome.reason)
             case "released":
-                return Settlement(claim, outcome, "queued", outcome.reason, down_since=claim.down_since)
+                return released(claim, outcome)
             case "hopeless":
                 return Settlement(claim, outcome, "dead", outcome.reason, spends_attempt=True)
         if self._is_destinations_fault(claim, outcome, policy, now):
@@ -70,6 +70,10 @@ class Health:
         )
         self._has_waiters |= at_fault
         return at_fault
+
+
+def released(claim: Claim, outcome: Outcome) -> Settlement:
+    return Settlement(claim, outcome, "queued", outcome.reason, down_since=claim.down_since)
 
 
 def _wait_for_destination(claim: Claim, outcome: Outcome, policy: Policy, now: float) -> Settlement:

@@ -1,6 +1,7 @@
 """The worker of one queue: it leases what is due, runs it, and hands back the results."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 
 import structlog
@@ -16,7 +17,7 @@ from appliance.model.handlers import Consumer
 from appliance.model.task import Claim, Outcome, Queue, Settlement
 from appliance.model.units import MIB, spell_duration
 from appliance.workers.loop import QueueLoop
-from appliance.workers.retries import Health
+from appliance.workers.retries import Health, released
 
 log = structlog.get_logger()
 
@@ -25,6 +26,8 @@ BYTES_IN_FLIGHT = 32 * MIB
 MOST_PER_CLAIM = 256
 # While most tasks are still running, results wait this long for others to share their commit.
 GATHER_SECONDS = 0.002
+# Behind tries slower than this, the wait for a commit is too small a part to lease ahead for.
+QUICK_SECONDS = 0.05
 
 
 class Worker(QueueLoop):
@@ -34,6 +37,8 @@ class Worker(QueueLoop):
         self.health = Health()
         self._trial = trial
         self._running: dict[int, asyncio.Task[None]] = {}
+        # Leased ahead, and waiting for a slot. Their bodies count among the running bytes.
+        self._ahead: deque[DueTask] = deque()
         self._running_bytes = 0
         # The running task that was started to see whether the destination is back.
         self._probe_id: int | None = None
@@ -42,10 +47,11 @@ class Worker(QueueLoop):
         self._unstarted = 0
 
     def is_busy(self) -> bool:
-        return bool(self._running or self._settlements)
+        return bool(self._running or self._ahead or self._settlements)
 
     def interrupt(self, task_ids: set[int] | None = None) -> None:
         """Cancel running tasks, by default all. They spend no attempt."""
+        self._release_ahead()
         for task_id, running in self._running.items():
             if task_ids is None or task_id in task_ids:
                 # After its first step, or it could not record that it was interrupted.
@@ -53,6 +59,7 @@ class Worker(QueueLoop):
 
     async def step(self) -> float | None:
         consumer = self.consumer
+        self._start_ahead()
         slots, opens_at = self._free_slots()
         if not slots and not self._settlements:
             return opens_at
@@ -71,10 +78,10 @@ class Worker(QueueLoop):
         if consumer:
             for task in due.tasks:
                 self._running_bytes += task.size
-                self._unstarted += 1
-                if self.health.probe_at is not None:
-                    self._probe_id = task.id
-                self._running[task.id] = asyncio.create_task(self._work(task, consumer))
+                if len(self._running) < consumer.policy.concurrency:
+                    self._start(task, consumer)
+                else:
+                    self._ahead.append(task)
         # A limit on this claim, rather than on the route, may have left due tasks behind.
         if due.tasks and (len(due.tasks) == MOST_PER_CLAIM or self._running_bytes >= BYTES_IN_FLIGHT):
             self.wake()
@@ -89,7 +96,10 @@ class Worker(QueueLoop):
         if consumer is None or not super().could_claim():
             return 0, None
         policy, probe_at = consumer.policy, self.health.probe_at
-        slots = min(policy.concurrency - len(self._running), MOST_PER_CLAIM)
+        wanted = policy.concurrency
+        if policy.leases_ahead:
+            wanted += min(sum(map(_was_quick, self._settlements)), policy.concurrency)
+        slots = min(wanted - len(self._running) - len(self._ahead), MOST_PER_CLAIM)
         if probe_at is not None:
             slots = min(slots, 0 if self._probe_id in self._running else 1)
         if consumer.demand:
@@ -100,6 +110,30 @@ class Worker(QueueLoop):
             return 0, None
         opens_at = max(probe_at or 0, self._last_start_at + policy.spacing_seconds)
         return (slots, None) if opens_at <= self._clock.steady() else (0, opens_at)
+
+    def _start(self, task: DueTask, consumer: Consumer) -> None:
+        self._unstarted += 1
+        if self.health.probe_at is not None:
+            self._probe_id = task.id
+        self._running[task.id] = asyncio.create_task(self._work(task, consumer))
+
+    def _start_ahead(self) -> None:
+        """Fill the free slots. After a pause, a stop, an outage or a change of settings, give all back."""
+        if not self._ahead:
+            return
+        consumer, is_up = self.consumer, self.health.probe_at is None
+        if consumer and consumer.policy.leases_ahead and is_up and super().could_claim():
+            while self._ahead and len(self._running) < consumer.policy.concurrency:
+                self._start(self._ahead.popleft(), consumer)
+        else:
+            self._release_ahead()
+
+    def _release_ahead(self) -> None:
+        while self._ahead:
+            task = self._ahead.popleft()
+            self._running_bytes -= task.size
+            self._settlements.append(released(task.claim(self.queue), Outcome("released")))
+            self.wake()
 
     async def _work(self, task: DueTask, consumer: Consumer) -> None:
         claim, seconds = task.claim(self.queue), None
@@ -127,6 +161,7 @@ class Worker(QueueLoop):
         self._settlements.append(settlement)
         self._running_bytes -= task.size
         del self._running[task.id]
+        self._start_ahead()
         if len(self._settlements) >= min(len(self._running), MOST_PER_CLAIM):
             self.wake()
         elif len(self._settlements) == 1:
@@ -196,3 +231,7 @@ class Worker(QueueLoop):
             self._retries.inc()
             log.warning("a task will be retried", task=str(result.claim.id), route=self.queue.route,
                         reason=result.outcome.reason, wait=spell_duration(result.wait_seconds))  # fmt: skip
+
+
+def _was_quick(settlement: Settlement) -> bool:
+    return settlement.state == "done" and (settlement.duration_seconds or 0) < QUICK_SECONDS

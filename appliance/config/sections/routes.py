@@ -17,10 +17,10 @@ from appliance.providers import standard_signature
 from appliance.providers.base import HEADER_NAME, PER_CONNECTION_HEADERS
 
 DEFAULT_POLICIES = {
-    "url": Policy(concurrency=64),
+    "url": Policy(concurrency=64, leases_ahead=True),
     "command": Policy(max_attempts=1, timeout_seconds=15 * MINUTE, repeatable=False),
     "pull": Policy(concurrency=256, timeout_seconds=2 * MINUTE),
-    "nats": Policy(concurrency=128, timeout_seconds=10),
+    "nats": Policy(concurrency=128, timeout_seconds=10, leases_ahead=True),
 }
 _SUBJECT = re.compile(r"(?:[\w/:=-]|\{source\}|\{event\})+(?:\.(?:[\w/:=-]|\{source\}|\{event\})+)*")
 
@@ -127,4 +127,5 @@ class Route(Section, kw_only=True):
             backoff_seconds=self.backoff or default.backoff_seconds,
             timeout_seconds=self.timeout or default.timeout_seconds,
             spacing_seconds=1 / self.rate_limit if self.rate_limit else 0,
+            leases_ahead=default.leases_ahead and not self.rate_limit,
         )
