@@ -47,7 +47,8 @@ class Due(NamedTuple):
 
 _DUE_TASKS = msgspec.json.Decoder(list[DueTask])
 _READY = "route = :route AND workspace = :workspace AND state = 'queued' AND due_at IS NOT NULL"
-_HEADS = f"SELECT id, lane FROM tasks WHERE {_READY} AND due_at <= :now ORDER BY due_at LIMIT :most"
+# The plus is there for the reason that `store.rows` gives.
+_HEADS = f"SELECT id, lane FROM tasks WHERE {_READY} AND due_at <= :now ORDER BY due_at LIMIT +:most"
 _DESCRIBE = f"""
     SELECT
         json_group_array(json_array(

@@ -46,7 +46,7 @@ def open_writer(path: Path) -> apsw.Connection:
     refuse_if_newer(path, stored_format(path))
     if not path.exists():
         path.touch(mode=0o600)
-    # Multi-row inserts make a statement per row count, so the cache must be roomy.
+    # Each multi-row statement comes in several heights, so the cache must be roomy.
     db = apsw.Connection(str(path), statementcachesize=512)
     db.set_busy_timeout(5000)
     # Only a database with no tables, and not yet in WAL mode, can take this.

@@ -14,22 +14,27 @@ import msgspec
 
 Row = tuple[Any, ...]
 
-_ROWS_PER_STATEMENT = 64
+_ROWS_PER_STATEMENT = 128
 
 
 def execute_rows(db: apsw.Connection, sql: str, rows: Sequence[Row]) -> int:
-    """Run a statement whose `{rows}` stands for a VALUES list. Gives the number of rows that it changed."""
+    """Run a statement whose `{rows}` stands for a query of these. Gives the number of rows changed."""
     changed = 0
     for start in range(0, len(rows), _ROWS_PER_STATEMENT):
         chunk = rows[start : start + _ROWS_PER_STATEMENT]
-        db.execute(_with_values(sql, len(chunk), len(chunk[0])), list(chain.from_iterable(chunk)))
+        # A statement for each height would overflow the cache of prepared ones, so pad to a power of two.
+        height, width = 1 << (len(chunk) - 1).bit_length(), len(chunk[0])
+        padding = [None] * (width * (height - len(chunk)))
+        db.execute(_with_values(sql, height, width), [*chain.from_iterable(chunk), *padding, len(chunk)])
         changed += db.changes()
     return changed
 
 
 @lru_cache(maxsize=1024)
 def _with_values(sql: str, height: int, width: int) -> str:
-    return sql.replace("{rows}", "VALUES " + ",".join([f"({','.join('?' * width)})"] * height))
+    values = ",".join([f"({','.join('?' * width)})"] * height)
+    # Without the plus, SQLite plans for the limit's value, and so prepares the statement anew each time.
+    return sql.replace("{rows}", f"SELECT * FROM (VALUES {values}) LIMIT +?")
 
 
 def json_list(values: Iterable[object]) -> str:
