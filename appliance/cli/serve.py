@@ -75,11 +75,12 @@ async def _serve(folder: DataFolder, is_first_start: bool) -> None:
         gc.freeze()
         gc.set_threshold(20_000)
         notify(ready=1, status=_summary(core))
-        listeners = {name: url for name, url in urls._asdict().items() if url}
-        log.info("ready", version=__version__, **listeners, data=str(folder.path))
         if is_first_start:
             _welcome(core)
         await _invite(core, urls, is_first_start)
+        # After the welcome: the log has its own thread, and would cut into it.
+        listeners = {name: url for name, url in urls._asdict().items() if url}
+        log.info("ready", version=__version__, **listeners, data=str(folder.path))
         chores = [
             asyncio.create_task(one) for one in (_reload_when_asked(core, reload_asked), feed_watchdog())
         ]
