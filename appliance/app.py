@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from appliance.backups.taking import back_up_before_upgrade
 from appliance.config.current import CurrentSettings
@@ -50,7 +51,7 @@ async def running(folder: DataFolder, clock: Clock) -> AsyncIterator[tuple[Core,
         core = Core(current, store, clock, closing)
         for feature in FEATURES:
             await feature.wire(core)
-        await core.inbox.take_over(end_survivors)
+        await core.inbox.take_over(partial(end_survivors, folder.path))
         async with listening(core) as urls:
             try:
                 await core.workers.start()

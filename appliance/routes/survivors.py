@@ -15,10 +15,16 @@ _TASK_VARIABLE = re.compile(rb"(?:^|\0)HOOKSTEAD_TASK=(\d+)\0")
 _LOOKS = 40
 
 
-async def end_survivors(task_ids: set[int]) -> None:
+def instance_mark(folder: Path) -> dict[str, str]:
+    """For the environment of our commands. `listen`, and a copy of the folder, have the same task ids."""
+    found = folder.stat()
+    return {"HOOKSTEAD_INSTANCE": f"{found.st_dev}-{found.st_ino}"}
+
+
+async def end_survivors(folder: Path, task_ids: set[int]) -> None:
     """They are known by their environment: a recorded process id could be another program's by now."""
     for _ in range(_LOOKS if task_ids else 0):
-        groups = await asyncio.to_thread(_groups_running, task_ids)
+        groups = await asyncio.to_thread(_groups_running, folder, task_ids)
         if not groups:
             return
         for group in groups:
@@ -28,11 +34,13 @@ async def end_survivors(task_ids: set[int]) -> None:
         await asyncio.sleep(0.05)
 
 
-def _groups_running(task_ids: set[int]) -> set[int]:
+def _groups_running(folder: Path, task_ids: set[int]) -> set[int]:
+    mark = {f"{name}={value}".encode() for name, value in instance_mark(folder).items()}
     groups = set()
     for environment in Path("/proc").glob("[0-9]*/environ"):
         with suppress(OSError):
-            found = _TASK_VARIABLE.search(environment.read_bytes())
-            if found and int(found[1]) in task_ids:
+            variables = environment.read_bytes()
+            found = _TASK_VARIABLE.search(variables)
+            if found and int(found[1]) in task_ids and mark.issubset(variables.split(b"\0")):
                 groups.add(os.getpgid(int(environment.parent.name)))
     return groups - {os.getpgrp()}

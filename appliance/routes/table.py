@@ -14,6 +14,7 @@ from appliance.routes.latest import Latest
 from appliance.routes.nats import NatsConnection, Publisher
 from appliance.routes.outgoing import Outgoing, Resigner
 from appliance.routes.pull import PullRoute
+from appliance.routes.survivors import instance_mark
 from appliance.routes.url import Forwarder
 from appliance.routes.when import When
 from appliance.workers.workers import Workers
@@ -53,9 +54,11 @@ class RouteTable:
         # The others keep their own time.
         seconds, policy = policy.timeout_seconds or 0, replace(policy, timeout_seconds=None)
         if route.command:
-            beside = self._inbox.current.folder.settings_file.parent
+            folder = self._inbox.current.folder
+            beside = folder.settings_file.parent
             arguments = [route.program(beside), *route.command[1:]]
-            command = Command(arguments, route.cwd or beside, seconds, clock, route.env or {})
+            env = (route.env or {}) | instance_mark(folder.path)
+            command = Command(arguments, route.cwd or beside, seconds, clock, env)
             return Consumer(command, policy, screens)
         if route.nats:
             url = route.nats.url.value

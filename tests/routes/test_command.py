@@ -5,11 +5,13 @@ import gzip
 import json
 import os
 import signal
+from asyncio.subprocess import PIPE
 from pathlib import Path
 
 import pytest
 
 from appliance.routes.command import GRACE_SECONDS, KEPT_BYTES
+from appliance.routes.survivors import end_survivors, instance_mark
 from tests.support.instance import push
 
 
@@ -47,6 +49,7 @@ async def test_it_gets_the_body_the_facts_and_no_secrets(start, monkeypatch):
         "HOOKSTEAD_TASK": task["id"],
         "HOOKSTEAD_ATTEMPT": "1",
         "HOOKSTEAD_SOURCE": "github",
+        **instance_mark(hookstead.folder.path),
         "HOOKSTEAD_EVENT": "push",
         "HOOKSTEAD_RESOURCE": r"acme/$(touch pwned)\x00",
     }
@@ -148,3 +151,22 @@ async def test_a_command_that_outlives_a_killed_server_has_its_whole_body_and_is
         assert not is_running(survivor)
     finally:
         os.killpg(second, signal.SIGKILL)
+
+
+async def test_only_this_folders_commands_are_ended_after_a_crash(tmp_path):
+    (copy := tmp_path / "copy").mkdir()
+    marks = [instance_mark(tmp_path), instance_mark(copy), {}]
+    ours, of_the_copy, of_listen = commands = [
+        await asyncio.create_subprocess_exec(
+            "sh", "-c", "echo; read _", stdin=PIPE, stdout=PIPE, start_new_session=True,
+            env={"PATH": os.defpath, "HOOKSTEAD_TASK": "7", **mark},
+        )
+        for mark in marks
+    ]  # fmt: skip
+    for command in commands:
+        await command.stdout.readline()
+    await end_survivors(tmp_path, {7})
+    assert await ours.wait() == -signal.SIGKILL
+    for spared in (of_the_copy, of_listen):
+        await spared.communicate(b"\n")
+        assert spared.returncode == 0
