@@ -60,7 +60,7 @@ class Indexer:
         order = await self._order(found[0], settings)
         if order.room_bytes < LEAST_ROOM_BYTES:
             return Outcome("overloaded", "the disk has no room to spare for the index")
-        outcome = await run_child(order, task_id)
+        outcome = await run_child(order, task_id, self._inbox.current.folder.path)
         if outcome.verdict == "done" and settings.model and settings.model.embeddings:
             return await self._embed(key, settings.model, outcome)
         return outcome

@@ -12,13 +12,14 @@ import appliance
 from appliance.codeindex.orders import Order, Report
 from appliance.model.task import Outcome
 from appliance.routes.command import KEPT_BYTES, clean_environment
+from appliance.routes.survivors import instance_mark
 
 # With these, a one-file build's child uses the files that the server has already unpacked.
 _OF_THE_BUILD = ("_PYI_", "LD_LIBRARY_PATH")
 _OF_THE_NETWORK = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-async def run_child(order: Order, task_id: int) -> Outcome:
+async def run_child(order: Order, task_id: int, folder: Path) -> Outcome:
     """The order holds a token, so it goes through a pipe: other users can read arguments."""
     kept = {
         name: value for name, value in os.environ.items() if name.startswith(_OF_THE_BUILD + _OF_THE_NETWORK)
@@ -30,8 +31,8 @@ async def run_child(order: Order, task_id: int) -> Outcome:
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
         cwd=Path(appliance.__file__).parents[1],
-        # By the task's id, the next start finds and ends a child that outlived a killed server.
-        env=clean_environment() | kept | {"HOOKSTEAD_TASK": str(task_id)},
+        # By the last two, the next start finds and ends a child that outlived a killed server.
+        env=clean_environment() | kept | instance_mark(folder) | {"HOOKSTEAD_TASK": str(task_id)},
         start_new_session=True,
     )
     try:
