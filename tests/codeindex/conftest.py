@@ -24,7 +24,7 @@ async def model(clock):
 def no_child(monkeypatch):
     """Does the child's work in a thread, which saves starting Python for each push."""
 
-    async def run_in_thread(order, task_id):
+    async def run_in_thread(order, task_id, folder):
         report = await asyncio.to_thread(child.carry_out, order)
         return Outcome(report.verdict, report.reason)
 
