@@ -16,10 +16,17 @@ ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("HOOKSTEAD_BINARY")
 COMMAND = [str(Path(BINARY).absolute())] if BINARY else [sys.executable, "-m", "appliance"]
 
+_given_ports = set()
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Never the same one twice, since the first taker may not be listening yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
 
 
 async def run_cli(folder, *arguments, stdin=b"", env=None):
