@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from appliance.inbox.disk import Disk
+from appliance.inbox.disk import Disk, NoRoomYet
 from appliance.inbox.recent import Recent
 from appliance.inbox.replay import requeue
 from appliance.inbox.routing import Audience
@@ -13,7 +13,6 @@ from appliance.inbox.views import DeliverySummary
 from appliance.model.clock import moment
 from appliance.model.delivery import Delivery, lane_of
 from appliance.model.documents import SMALL_BODY_BYTES
-from appliance.model.errors import StoreUnavailable
 from appliance.model.task import NO_WORKSPACE, NewTask
 from appliance.model.transaction import Change, Transaction
 from appliance.store.rows import execute_rows, fetch_json, json_list
@@ -45,7 +44,10 @@ class Acceptor:
 
     def store(self, txn: Transaction, arrivals: list[Arrival]) -> Sequence[Receipt | Exception]:
         if not self._disk.take(txn, sum([len(arrival.packed) for arrival in arrivals])):
-            return [StoreUnavailable("the disk is nearly full") for _ in arrivals]
+            if len(arrivals) == 1:
+                return [NoRoomYet()]
+            # A large body must not keep out the small ones that came with it.
+            return [self.store(txn, [arrival])[0] for arrival in arrivals]
         first_id = self._lanes.new_ids(txn, len(arrivals))
         for delivery_id, arrival in enumerate(arrivals, first_id):
             arrival.delivery.id = delivery_id

@@ -7,56 +7,108 @@ from typing import NamedTuple
 
 import apsw
 
+from appliance.model.clock import Clock
+from appliance.model.errors import StoreUnavailable
 from appliance.model.transaction import Transaction
 from appliance.model.units import MIB
 
 MEASURE_EVERY_SECONDS = 1
 
 
+class NoRoomYet(StoreUnavailable):
+    """The delivery was not stored, but room may be made for it in time."""
+
+
 class Room(NamedTuple):
     free: int
+    # What the database's file will grow by, all at once, when the log is copied into it.
+    owed: int
     # Free pages inside the database, which new deliveries fill first.
     reusable: int
     reserve: int
 
     @property
+    def unclaimed(self) -> int:
+        return self.free - self.owed
+
+    @property
     def spare(self) -> int:
         """What new deliveries may still take."""
         # Free pages are no help to the log, which needs the disk itself.
-        return self.free - self.reserve + (self.reusable if self.free > self.reserve / 2 else 0)
+        return self.unclaimed - self.reserve + (self.reusable if self.unclaimed > self.reserve / 2 else 0)
 
     @property
     def is_low(self) -> bool:
         return self.spare < self.reserve
 
+    def after(self, size: int) -> "Room":
+        """What is left at worst: these bytes go to the log, and then to the database as well."""
+        reused = min(size, self.reusable)
+        return Room(self.free - size, self.owed + size - reused, self.reusable - reused, self.reserve)
+
 
 class Disk:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, database: Path, clock: Clock) -> None:
+        self.folder = database.parent
         self.reserve_bytes = 128 * MIB
-        # Whether the last deliveries were turned away.
+        # From when a delivery has waited for room in vain until there is some.
         self.is_full = False
         # Set when deliveries arrive and there is little room for more.
         self.ran_low = asyncio.Event()
+        self._database = database
+        self._clock = clock
         self._unmeasured_allowance = 0
         self._measured_at = 0.0
+        self._waiting_sizes: dict[asyncio.Event, int] = {}
+
+    def measure(self, db: apsw.Connection) -> Room:
+        page_size = db.pragma("page_size")
+        # In this order, a checkpoint in between makes it count too much and never too little.
+        owed = max(db.pragma("page_count") * page_size - self._database.stat().st_size, 0)
+        usage = shutil.disk_usage(self.folder)
+        reusable = db.pragma("freelist_count") * page_size
+        return Room(usage.free, owed, reusable, reserve_on(usage.total, self.reserve_bytes))
 
     def take(self, txn: Transaction, size: int) -> bool:
         """Whether this many more bytes leave the reserve whole."""
         self._unmeasured_allowance -= size
         if self._unmeasured_allowance < 0 or txn.steady - self._measured_at > MEASURE_EVERY_SECONDS:
-            room, self._measured_at = self.measure(txn.db), txn.steady
+            left, self._measured_at = self.measure(txn.db).after(size), txn.steady
             # Rows, indexes and the log take several times what small bodies do.
-            self._unmeasured_allowance = (room.spare - room.reserve - size) // 8
-            self.is_full = room.spare < size
-            if room.is_low or self.is_full:
+            self._unmeasured_allowance = (left.spare - left.reserve) // 8
+            if left.is_low:
                 txn.after_commit.append(self.ran_low.set)
-        return not self.is_full
+            if left.spare < 0:
+                return False
+            self.is_full = False
+        return True
 
-    def measure(self, db: apsw.Connection) -> Room:
-        usage = shutil.disk_usage(self.folder)
-        reusable = db.pragma("freelist_count") * db.pragma("page_size")
-        return Room(usage.free, reusable, reserve_on(usage.total, self.reserve_bytes))
+    @property
+    def awaited_bytes(self) -> int:
+        return sum(self._waiting_sizes.values())
+
+    async def wait_for_room(self, size: int, seconds: float) -> None:
+        """Return once room is offered, or raise `StoreUnavailable`: at once, if others waited in vain."""
+        if not self.is_full:
+            offered = asyncio.Event()
+            self._waiting_sizes[offered] = size
+            self.ran_low.set()
+            try:
+                await self._clock.wait(offered, seconds)
+            finally:
+                was_offered = self._waiting_sizes.pop(offered, None) is None
+            if was_offered:
+                return
+            self.is_full = True
+        raise StoreUnavailable("the disk is nearly full")
+
+    def offer(self, room: Room) -> None:
+        """Wake as many of the waiting deliveries as fit, the earliest first."""
+        for offered, size in list(self._waiting_sizes.items()):
+            if (left := room.after(size)).spare >= 0:
+                room = left
+                del self._waiting_sizes[offered]
+                offered.set()
 
 
 def reserve_on(total_bytes: int, wanted_bytes: int) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from appliance.config.current import CurrentSettings
@@ -9,7 +10,7 @@ from appliance.config.settings import Settings
 from appliance.inbox import claiming, restart, settling
 from appliance.inbox.accepting import Acceptor, Arrival, Receipt
 from appliance.inbox.claiming import Due
-from appliance.inbox.disk import Disk
+from appliance.inbox.disk import Disk, NoRoomYet
 from appliance.inbox.loading import StoredDelivery, load_deliveries
 from appliance.inbox.packing import Packer
 from appliance.inbox.pauses import PauseKind, Pauses
@@ -40,7 +41,7 @@ class Inbox:
         self.packer = Packer()
         self.lanes = Lanes()
         self.pauses = Pauses()
-        self.disk = Disk(store.path.parent)
+        self.disk = Disk(store.path, clock)
         self.acceptor = Acceptor(self.lanes, self.disk)
         # Each may change a delivery that was fetched from an API, or withhold it by giving None.
         self.censors: list[Callable[[Delivery], Delivery | None]] = []
@@ -63,15 +64,19 @@ class Inbox:
 
     async def accept(self, delivery: Delivery, seconds: float = ACCEPT_SECONDS) -> Receipt:
         """Return once the delivery and its tasks are on disk, or raise `StoreUnavailable`."""
+        deadline = self.clock.steady() + seconds
         if len(delivery.body) <= SMALL_BODY_BYTES:
-            return await self.accept_small(delivery, seconds)
-        began = self.clock.steady()
-        packed = await asyncio.to_thread(self.packer.pack, delivery.headers, delivery.body)
-        return await self._submit(delivery, packed, seconds - (self.clock.steady() - began))
+            packed = self.packer.pack(delivery.headers, delivery.body)
+        else:
+            packed = await asyncio.to_thread(self.packer.pack, delivery.headers, delivery.body)
+        while True:
+            with suppress(NoRoomYet):
+                return await self._submit(delivery, packed, deadline - self.clock.steady())
+            await self.disk.wait_for_room(len(packed), deadline - self.clock.steady())
 
-    def accept_small(self, delivery: Delivery, seconds: float = ACCEPT_SECONDS) -> asyncio.Future[Receipt]:
-        """As `accept`, for a body small enough to pack on the event loop."""
-        return self._submit(delivery, self.packer.pack(delivery.headers, delivery.body), seconds)
+    def accept_small(self, delivery: Delivery) -> asyncio.Future[Receipt]:
+        """A quicker `accept` for a small body. Where that waits for room, this fails with `NoRoomYet`."""
+        return self._submit(delivery, self.packer.pack(delivery.headers, delivery.body), ACCEPT_SECONDS)
 
     def _submit(self, delivery: Delivery, packed: bytes, seconds: float) -> asyncio.Future[Receipt]:
         resource = delivery.resource.name if delivery.resource else None

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-import apsw
 import structlog
 
 from appliance.inbox.disk import Room
@@ -14,7 +13,7 @@ from appliance.metrics import Metrics
 from appliance.model.errors import StoreUnavailable
 from appliance.model.text import counted
 from appliance.model.units import HOUR, spell_size
-from appliance.store.spare import keep_spare, release_spare_if_full
+from appliance.store.spare import keep_spare, release_spare_for_deleting
 
 log = structlog.get_logger()
 
@@ -51,56 +50,69 @@ class Relief:
     async def watch(self) -> None:
         clock = self._inbox.clock
         while True:
-            began = clock.steady()
+            began, is_at_ease = clock.steady(), False
             with suppress(StoreUnavailable):
-                await self.look()
-            # Searching a large backlog in vain takes a while, and is not worth doing without a pause.
-            await clock.sleep(min(max(clock.steady() - began, SHORTEST_REST_SECONDS), LOOK_EVERY_SECONDS))
-            await clock.wait(self._disk.ran_low, LOOK_EVERY_SECONDS)
+                is_at_ease = await self.look()
+            if not is_at_ease:
+                # Searching a large backlog in vain takes a while, and is not worth doing without a pause.
+                await clock.sleep(min(max(clock.steady() - began, SHORTEST_REST_SECONDS), LOOK_EVERY_SECONDS))
+            if not self._disk.awaited_bytes:
+                await clock.wait(self._disk.ran_low, LOOK_EVERY_SECONDS)
             self._disk.ran_low.clear()
 
-    async def look(self) -> None:
+    async def look(self) -> bool:
+        """Make room if need be, and say whether there is enough now."""
         now = self._inbox.clock.steady()
-        room = await self._room()
-        if room.is_low:
+        has_enough = not (await self._room()).is_low
+        if not has_enough:
             if self._low_at is None:
-                log.error("the disk is running low", free=spell_size(room.free))
+                log.error("the disk is running low", free=spell_size(self._free_bytes))
             self._low_at = now
-            await self._make_room()
-        else:
-            await asyncio.to_thread(keep_spare, self._disk.folder)
-            if self._low_at is not None and now - self._low_at > WARN_FOR_SECONDS:
-                self._low_at, self._removed = None, 0
+            has_enough = await self._make_room()
+        elif self._low_at is not None and now - self._low_at > WARN_FOR_SECONDS:
+            self._low_at, self._removed = None, 0
+        if has_enough:
+            await self._keep_spare()
         # A proxy that heeds /healthz sends nothing more, so no delivery would show that all is well again.
         if self._disk.is_full or self._store.writer.fault:
             await self._store.write(self._disk.take, 0)
+        return has_enough
 
-    async def _make_room(self) -> None:
-        await asyncio.to_thread(release_spare_if_full, self._disk.folder)
+    async def _keep_spare(self) -> None:
+        if (room := await self._room()).unclaimed >= room.reserve:
+            # Deleting first copies the log into the database, and then logs a page for each that it frees.
+            needed = min(sum(self._store.file_sizes()), room.reserve // 2)
+            await asyncio.to_thread(keep_spare, self._disk.folder, needed)
+
+    async def _make_room(self) -> bool:
         if await self._has_enough():
-            return
+            return True
         async for count in remove_finished(self._store):
             self._removed += count
             self._removed_total.inc(count)
             if await self._has_enough():
-                return
+                return True
         for free_some in self.last_resorts:
             while (await self._room()).is_low and await asyncio.to_thread(free_some):
                 pass
+        return False
 
     async def _has_enough(self) -> bool:
         """If the disk itself is short, this first hands it the pages that are free."""
-        while (room := await self._room()).free < room.reserve:
+        while (room := await self._room()).unclaimed < room.reserve:
+            if room.unclaimed < room.reserve / 4:
+                await asyncio.to_thread(release_spare_for_deleting, self._disk.folder)
             # The log then starts over in the space that it has, and the file shrinks.
-            await self._store.writer.submit_chore(
-                lambda db: db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
-            )
-            if not room.reusable or not await self._store.write(return_free_pages):
+            await self._store.writer.checkpoint()
+            if not await self._store.write(return_free_pages):
                 break
         return room.spare >= room.reserve * ROOM_WANTED
 
     async def _room(self) -> Room:
+        """Offer what there is to the deliveries that wait, and give what will be left after them all."""
         room = await self._store.read(self._disk.measure)
         self._free_bytes = room.free
         self._free.set(room.free)
-        return room
+        left = room.after(self._disk.awaited_bytes)
+        self._disk.offer(room)
+        return left

@@ -11,6 +11,7 @@ from aiohttp.http import RawRequestMessage
 
 from appliance.config.settings import Settings
 from appliance.inbox.accepting import Receipt
+from appliance.inbox.disk import NoRoomYet
 from appliance.inbox.inbox import ACCEPT_SECONDS, Inbox
 from appliance.inbox.refusals import Refusal, Refusals
 from appliance.metrics import Metrics
@@ -79,7 +80,14 @@ class Receiver:
                     provider.accepted_status, endpoint.accepted(stored.result(), headers, seconds)
                 )
 
-        storing.add_done_callback(answer)
+        def answer_unless_waiting(stored: asyncio.Future[Receipt]) -> None:
+            if isinstance(stored.exception(), NoRoomYet):
+                waiting = self._inbox.accept(found, ACCEPT_SECONDS - (clock.steady() - arrived_at))
+                asyncio.create_task(waiting).add_done_callback(answer)
+            else:
+                answer(stored)
+
+        storing.add_done_callback(answer_unless_waiting)
         return True
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:

@@ -12,7 +12,6 @@ from appliance.store.spare import release_spare_if_full
 # Earlier versions can lose a write that races another connection's checkpoint.
 OLDEST_SAFE_SQLITE = 3_051_003
 BUSY_MILLISECONDS = 250
-WAL_KEPT_BYTES = 64 * 2**20
 
 
 def stop_counting_memory() -> None:
@@ -60,7 +59,6 @@ def open_writer(path: Path) -> apsw.Connection:
     db.pragma("foreign_keys", True)
     db.pragma("temp_store", "memory")
     db.pragma("cache_size", -16_000)
-    db.pragma("journal_size_limit", WAL_KEPT_BYTES)
     return db
 
 

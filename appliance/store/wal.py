@@ -4,20 +4,25 @@ A thread of its own copies the log into the database. The log can start over onl
 is left to copy, so the writer copies the last few pages itself, between two commits.
 """
 
+import shutil
 import threading
 import time
 from contextlib import closing, suppress
 
 import apsw
 
-CHECKPOINT_PAGES = 10000
+from appliance.model.units import MIB
+
+WAL_KEPT_BYTES = 64 * MIB
+# On a small disk the log would crowd out the deliveries.
+LARGEST_SHARE_OF_DISK = 0.1
+# The rest of the file is for the commits that land while this much is copied.
+CHECKPOINT_AT_SHARE = 0.61
 # A reader at the wrong moment keeps the log from starting over. The next try comes this much later.
 RETRY_PAGES = 400
 LOOK_EVERY_SECONDS = 0.02
 FEW_PAGES = 64
 COPYING_ROUNDS = 4
-# Past this, overlapping readers are keeping the log from starting over, so we wait for them.
-INSIST_PAGES = 2 * CHECKPOINT_PAGES
 INSIST_EVERY_SECONDS = 5
 
 
@@ -29,6 +34,11 @@ class WalKeeper:
         self._insisted_at = 0.0
         self._copier: threading.Thread | None = None
         self._looked_at = 0.0
+        kept_bytes = int(min(WAL_KEPT_BYTES, shutil.disk_usage(db.filename).total * LARGEST_SHARE_OF_DISK))
+        db.pragma("journal_size_limit", kept_bytes)
+        self._checkpoint_pages = int(kept_bytes * CHECKPOINT_AT_SHARE) // db.pragma("page_size")
+        # Past this, overlapping readers are keeping the log from starting over, so we wait for them.
+        self._insist_pages = 2 * self._checkpoint_pages
         # SQLite's own checkpoints run inside a commit.
         db.wal_autocheckpoint(0)
 
@@ -43,12 +53,11 @@ class WalKeeper:
                 self._pages_at_checkpoint = 0
             self._pages = pages
         if self._copier is None:
-            if self._pages >= max(CHECKPOINT_PAGES, self._pages_at_checkpoint + RETRY_PAGES):
+            if self._pages >= max(self._checkpoint_pages, self._pages_at_checkpoint + RETRY_PAGES):
                 self._copier = threading.Thread(target=copy_most, args=[self._db.filename], name="wal")
                 self._copier.start()
-        elif self._has_copied() or self._pages - self._pages_at_checkpoint >= INSIST_PAGES:
-            self.wait()
-            self._copy_the_rest()
+        elif self._has_copied() or self._pages - self._pages_at_checkpoint >= self._insist_pages:
+            self.copy_the_rest()
 
     def _has_copied(self) -> bool:
         return self._copier is not None and not self._copier.is_alive()
@@ -58,10 +67,11 @@ class WalKeeper:
             self._copier.join()
             self._copier = None
 
-    def _copy_the_rest(self) -> None:
+    def copy_the_rest(self) -> None:
+        self.wait()
         self._pages_at_checkpoint = self._pages
         mode = apsw.SQLITE_CHECKPOINT_PASSIVE
-        if self._pages >= INSIST_PAGES and time.monotonic() - self._insisted_at >= INSIST_EVERY_SECONDS:
+        if self._pages >= self._insist_pages and time.monotonic() - self._insisted_at >= INSIST_EVERY_SECONDS:
             mode, self._insisted_at = apsw.SQLITE_CHECKPOINT_RESTART, time.monotonic()
         with suppress(apsw.Error):
             self._db.wal_checkpoint(mode=mode)

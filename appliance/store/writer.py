@@ -65,6 +65,10 @@ class Writer:
         self._ring()
         return asyncio.wrap_future(future)
 
+    async def checkpoint(self) -> None:
+        """Copy the log into the database now, as far as readers and the disk allow."""
+        await self.submit_chore(lambda _: self._wal.copy_the_rest())
+
     async def close(self) -> None:
         self._waiting.hand_over()
         self._closing = True

@@ -6,7 +6,7 @@ import statistics
 import time
 from itertools import islice
 
-from appliance.store.connection import WAL_KEPT_BYTES
+from appliance.store.wal import WAL_KEPT_BYTES
 from tests.bench.load import Sink, send_all
 from tests.bench.traffic import ci_events, github_headers, on_the_wire
 from tests.support.footprint import descriptors, megabytes

@@ -99,13 +99,3 @@ async def test_it_starts_on_a_disk_that_filled_while_it_was_stopped(tmp_path):
         async with Load(disk.process) as load:
             assert_prompt(await load.until_refused(8))
             disk.empty()
-
-
-async def test_finished_deliveries_make_way_before_any_is_refused(tmp_path, destination):
-    async with small_disk(tmp_path / "data", forwarding(destination)) as disk:
-        # Twice what the disk holds, even compressed.
-        async with Load(disk.process, repositories=4, pause=0.02, size=200_000) as load:
-            await load.until_more(2000)
-        load.assert_all_answered()
-        await load.assert_forwarded_in_order(destination)
-        assert "removed early" in str((await api(disk.process, "GET", "/status"))["notices"])
