@@ -8,6 +8,7 @@ from typing import NamedTuple
 import apsw
 
 from appliance.model.clock import Clock
+from appliance.model.documents import SMALL_BODY_BYTES
 from appliance.model.errors import StoreUnavailable
 from appliance.model.transaction import Transaction
 from appliance.model.units import MIB
@@ -32,10 +33,14 @@ class Room(NamedTuple):
         return self.free - self.owed
 
     @property
+    def cramps_the_log(self) -> bool:
+        """Free pages are then no help: the log needs the disk itself."""
+        return self.unclaimed <= self.reserve / 2
+
+    @property
     def spare(self) -> int:
         """What new deliveries may still take."""
-        # Free pages are no help to the log, which needs the disk itself.
-        return self.unclaimed - self.reserve + (self.reusable if self.unclaimed > self.reserve / 2 else 0)
+        return self.unclaimed - self.reserve + (0 if self.cramps_the_log else self.reusable)
 
     @property
     def is_low(self) -> bool:
@@ -47,6 +52,13 @@ class Room(NamedTuple):
         return Room(self.free - size, self.owed + size - reused, self.reusable - reused, self.reserve)
 
 
+class Waiter(NamedTuple):
+    # On the steady clock.
+    deadline: float
+    size: int
+    woken: asyncio.Event
+
+
 class Disk:
     def __init__(self, database: Path, clock: Clock) -> None:
         self.folder = database.parent
@@ -55,11 +67,11 @@ class Disk:
         self.is_full = False
         # Set when deliveries arrive and there is little room for more.
         self.ran_low = asyncio.Event()
+        self.waiters: set[Waiter] = set()
         self._database = database
         self._clock = clock
         self._unmeasured_allowance = 0
         self._measured_at = 0.0
-        self._waiting_sizes: dict[asyncio.Event, int] = {}
 
     def measure(self, db: apsw.Connection) -> Room:
         page_size = db.pragma("page_size")
@@ -85,30 +97,34 @@ class Disk:
 
     @property
     def awaited_bytes(self) -> int:
-        return sum(self._waiting_sizes.values())
+        return sum(waiter.size for waiter in self.waiters)
 
-    async def wait_for_room(self, size: int, seconds: float) -> None:
+    def must_queue(self, size: int) -> bool:
+        """Whether this would take the room that is being made for others. Small bodies pass large ones."""
+        return any(size > SMALL_BODY_BYTES or waiter.size <= SMALL_BODY_BYTES for waiter in self.waiters)
+
+    async def wait_for_room(self, size: int, deadline: float) -> None:
         """Return once room is offered, or raise `StoreUnavailable`: at once, if others waited in vain."""
         if not self.is_full:
-            offered = asyncio.Event()
-            self._waiting_sizes[offered] = size
+            waiter = Waiter(deadline, size, asyncio.Event())
+            self.waiters.add(waiter)
             self.ran_low.set()
             try:
-                await self._clock.wait(offered, seconds)
+                await self._clock.wait(waiter.woken, deadline - self._clock.steady())
+                if waiter not in self.waiters:
+                    return
             finally:
-                was_offered = self._waiting_sizes.pop(offered, None) is None
-            if was_offered:
-                return
+                self.waiters.discard(waiter)
             self.is_full = True
         raise StoreUnavailable("the disk is nearly full")
 
     def offer(self, room: Room) -> None:
-        """Wake as many of the waiting deliveries as fit, the earliest first."""
-        for offered, size in list(self._waiting_sizes.items()):
-            if (left := room.after(size)).spare >= 0:
+        """Wake as many of the waiting deliveries as fit, the most urgent first."""
+        for waiter in sorted(self.waiters, key=lambda waiter: waiter.deadline):
+            if (left := room.after(waiter.size)).spare >= 0:
                 room = left
-                del self._waiting_sizes[offered]
-                offered.set()
+                self.waiters.remove(waiter)
+                waiter.woken.set()
 
 
 def reserve_on(total_bytes: int, wanted_bytes: int) -> int:

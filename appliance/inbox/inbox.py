@@ -69,10 +69,12 @@ class Inbox:
             packed = self.packer.pack(delivery.headers, delivery.body)
         else:
             packed = await asyncio.to_thread(self.packer.pack, delivery.headers, delivery.body)
+        if self.disk.must_queue(len(packed)):
+            await self.disk.wait_for_room(len(packed), deadline)
         while True:
             with suppress(NoRoomYet):
                 return await self._submit(delivery, packed, deadline - self.clock.steady())
-            await self.disk.wait_for_room(len(packed), deadline - self.clock.steady())
+            await self.disk.wait_for_room(len(packed), deadline)
 
     def accept_small(self, delivery: Delivery) -> asyncio.Future[Receipt]:
         """A quicker `accept` for a small body. Where that waits for room, this fails with `NoRoomYet`."""

@@ -116,10 +116,10 @@ def remove_finished(store: Store) -> AsyncIterator[int]:
     return sweep_in_steps(store, "deliveries", _FINISHED_DELIVERY, {}, size="size")
 
 
-def return_free_pages(txn: Transaction) -> bool:
+def return_free_pages(txn: Transaction, most: int = PAGES_RETURNED_PER_COMMIT) -> bool:
     """Give some free pages back to the disk, as of the next checkpoint. False if there were none to give."""
     before = txn.db.pragma("freelist_count")
-    txn.db.execute(f"PRAGMA incremental_vacuum({PAGES_RETURNED_PER_COMMIT})").fetchall()
+    txn.db.execute(f"PRAGMA incremental_vacuum({most})").fetchall()
     return bool(txn.db.pragma("freelist_count") < before)
 
 

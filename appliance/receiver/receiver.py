@@ -58,7 +58,7 @@ class Receiver:
     def _handle_express(self, connection: ExpressConnection, message: RawRequestMessage, body: bytes) -> bool:
         """Store a good delivery. Whatever is wrong with any other, `_handle` finds again and explains."""
         endpoint = self._endpoints.get(message.path) or self._endpoints.get(message.url.path.rstrip("/"))
-        if endpoint is None:
+        if endpoint is None or self._inbox.disk.waiters:
             return False
         clock, headers, provider = self._clock, message.headers, endpoint.provider
         arrived_at = clock.steady()

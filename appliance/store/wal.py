@@ -8,6 +8,7 @@ import shutil
 import threading
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import apsw
 
@@ -34,9 +35,10 @@ class WalKeeper:
         self._insisted_at = 0.0
         self._copier: threading.Thread | None = None
         self._looked_at = 0.0
-        kept_bytes = int(min(WAL_KEPT_BYTES, shutil.disk_usage(db.filename).total * LARGEST_SHARE_OF_DISK))
-        db.pragma("journal_size_limit", kept_bytes)
-        self._checkpoint_pages = int(kept_bytes * CHECKPOINT_AT_SHARE) // db.pragma("page_size")
+        share_of_disk = int(shutil.disk_usage(db.filename).total * LARGEST_SHARE_OF_DISK)
+        self._kept_bytes = min(WAL_KEPT_BYTES, share_of_disk)
+        db.pragma("journal_size_limit", self._kept_bytes)
+        self._checkpoint_pages = int(self._kept_bytes * CHECKPOINT_AT_SHARE) // db.pragma("page_size")
         # Past this, overlapping readers are keeping the log from starting over, so we wait for them.
         self._insist_pages = 2 * self._checkpoint_pages
         # SQLite's own checkpoints run inside a commit.
@@ -75,6 +77,15 @@ class WalKeeper:
             mode, self._insisted_at = apsw.SQLITE_CHECKPOINT_RESTART, time.monotonic()
         with suppress(apsw.Error):
             self._db.wal_checkpoint(mode=mode)
+
+    def cut_back(self) -> None:
+        """Give the disk what large commits added to the file. SQLite does that only at the next write."""
+        with suppress(apsw.Error, OSError):
+            if Path(self._db.filename_wal).stat().st_size > self._kept_bytes:
+                self.copy_the_rest()
+                pages, copied = self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_NOOP)
+                if copied == pages:
+                    self._db.pragma("user_version", self._db.pragma("user_version"))
 
 
 def copy_most(file: str) -> None:

@@ -69,6 +69,9 @@ class Writer:
         """Copy the log into the database now, as far as readers and the disk allow."""
         await self.submit_chore(lambda _: self._wal.copy_the_rest())
 
+    async def cut_back_log(self) -> None:
+        await self.submit_chore(lambda _: self._wal.cut_back())
+
     async def close(self) -> None:
         self._waiting.hand_over()
         self._closing = True

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from appliance.alerts.watch import Watch
 from appliance.inbox.disk import NoRoomYet
-from appliance.inbox.relief import Relief
+from appliance.inbox.relief import SHORTEST_REST_SECONDS, Relief
 from appliance.model.units import GIB, MIB
 from tests.inbox.outcomes import incompressible, left_of, one_of_each, start_fussy
 
@@ -33,13 +33,14 @@ def shrink_disk(monkeypatch, hookstead, total):
 
 
 async def waits_for_room(hookstead, body=None):
-    """The request, still unanswered."""
+    """The request, still unanswered after a search for room."""
     disk = hookstead.core.inbox.disk
     awaited = disk.awaited_bytes
     sending = asyncio.create_task(hookstead.post_hook(*hookstead.signed(body)))
     while disk.awaited_bytes == awaited:
         assert not sending.done()
         await hookstead.core.store.write(lambda txn: None)
+    await hookstead.clock.someone_waits(SHORTEST_REST_SECONDS)
     return sending
 
 
@@ -152,3 +153,48 @@ async def test_what_is_still_in_the_log_counts_against_the_disk(hookstead):
     assert 4 * MIB < await owed() < 6 * MIB
     await hookstead.core.store.writer.checkpoint()
     assert await owed() == 0
+
+
+@pytest.mark.parametrize("body", [None, incompressible(MIB)], ids=["small", "large"])
+async def test_a_delivery_does_not_pass_one_that_waits(hookstead, monkeypatch, body):
+    leave_free(monkeypatch, 100 * MIB)
+    first = await waits_for_room(hookstead, body)
+    leave_free(monkeypatch, GIB)
+    second = await waits_for_room(hookstead, body)
+    await hookstead.core.parts[Relief].look()
+    assert [(await sending).status for sending in (first, second)] == [202, 202]
+
+
+async def test_a_small_delivery_passes_a_large_one_that_waits(hookstead, monkeypatch, clock):
+    leave_free(monkeypatch, 132 * MIB)
+    large = await waits_for_room(hookstead, incompressible(8 * MIB))
+    await hookstead.send()
+    clock.advance(2)
+    assert (await large).status == 503
+
+
+async def test_the_log_is_kept_to_a_tenth_of_a_small_disk(start, monkeypatch):
+    usage = shutil.disk_usage("/")._replace(total=40 * MIB, free=40 * MIB)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    hookstead = await start()
+    await hookstead.post("/pause", route="activity")
+    await hookstead.send(incompressible(8 * MIB))
+    await hookstead.core.store.writer.cut_back_log()
+    assert hookstead.core.store.file_sizes()[1] <= 4 * MIB
+
+
+async def test_after_removing_much_it_looks_for_more_before_it_rests_or_drops_a_backup(
+    hookstead, monkeypatch
+):
+    relief, asked = hookstead.core.parts[Relief], []
+    relief.last_resorts.append(lambda: asked.append("to drop something"))
+    for _ in range(2):
+        await hookstead.send(incompressible(8 * MIB), event="star")
+    await hookstead.idle()
+    leave_free(monkeypatch, 150 * MIB)
+    monkeypatch.setattr(hookstead.core.inbox.disk, "ran_low", looks_again := asyncio.Event())
+
+    assert await relief.look()
+    assert looks_again.is_set() and not asked
+    assert not await relief.look()
+    assert asked
