@@ -24,7 +24,7 @@ SHORTEST_REST_SECONDS = 0.05
 WARN_FOR_SECONDS = HOUR
 # Room is made for this many reserves, so that the next delivery does not start it all again.
 ROOM_WANTED = 1.25
-# More than retention returns: each commit here comes with a checkpoint, and senders may be waiting.
+# More than retention returns: each commit here comes with checkpoints, and senders may be waiting.
 PAGES_RETURNED_PER_COMMIT = 2048
 
 
@@ -113,10 +113,12 @@ class Relief:
                 break
             if room.unclaimed < room.reserve / 4:
                 await asyncio.to_thread(release_spare_for_deleting, self._disk.folder)
-            # The log then starts over in the space that it has, and the file shrinks.
+            # The log then starts over in the space that it has.
             await self._store.writer.checkpoint()
             if not await self._store.write(return_free_pages, PAGES_RETURNED_PER_COMMIT):
                 break
+            # Only this shrinks the file.
+            await self._store.writer.checkpoint()
         return room.spare >= room.reserve * ROOM_WANTED
 
     async def _room(self) -> Room:
